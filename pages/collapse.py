@@ -1,0 +1,58 @@
+"""Does the noise still matter?"""
+
+import streamlit as st
+
+from spatialgan.dashboard import results, widgets
+from spatialgan.dashboard.state import visit
+from spatialgan.diagnostics.preview import noise_by_level
+from spatialgan.figures.collapse import collapse_figure, mismatch_path, run_path
+from spatialgan.figures.maps import sample_grid, unit_of
+from spatialgan.figures.style import number
+from spatialgan.training.run import Run
+from spatialgan.workflows.compare import assemble, comparisons_on, mismatch_runs
+
+ANSWERS = {
+    "healthy": "The noise still matters: samples for the same place differ.",
+    "collapsed": "The noise has stopped mattering: samples for the same place are nearly the same.",
+    "inconclusive": "The data cannot say how much the noise should matter.",
+}
+
+here = visit()
+diagnosis, dataset, path = here.working_diagnosis(), here.dataset, here.model_path()
+found = diagnosis.conditioning
+assert found
+widgets.headline(ANSWERS[found.noise_verdict])
+st.write(widgets.plain(found.noise_evidence))
+
+paths = {"this run, step by step": run_path(Run(path.parent).metrics())} if diagnosis.training else {}
+swept = next(
+    (
+        runs
+        for folder in comparisons_on(here.catalogue.comparisons.values(), dataset)
+        if (runs := mismatch_runs(folder))
+    ),
+    [],
+)
+plane, figures = st.columns([4, 1])
+with figures:
+    widgets.metric("gain", number(found.gain))
+    widgets.metric("noise ratio", number(found.noise.ratio))
+    widgets.metric("noise sensitivity", f"{found.noise.sensitivity:.0%}")
+    hint = (
+        "Projection trained with ever more weight on mismatched pairs. A comparison on this data set trains these runs."
+    )
+    if st.toggle("Mismatch sweep", disabled=not swept, help=hint):
+        sweep = assemble(swept, [here.diagnosis(run.model_path) for run in swept], dataset)
+        paths["rising mismatch weight"] = mismatch_path(sweep.mismatch_path)
+with plane:
+    caption = "A model that matches the data sits on the star. Points beyond the frame are drawn on its edge."
+    widgets.chart(collapse_figure({"this model": diagnosis}, paths), "collapse", caption)
+
+widgets.section("Noise by level", "Across a row only the covariate changes, and down a column only the noise.")
+band = widgets.pick_covariate(diagnosis)
+samples, labels = noise_by_level(results.generator_of(path), dataset, band)
+widgets.chart(
+    sample_grid(samples, labels, unit_of(dataset)),
+    "noise-by-level",
+    "In a collapsed model the rows are alike; in a flat one, the columns.",
+)

@@ -1,0 +1,140 @@
+"""Which arrangement should I use?"""
+
+from pathlib import Path
+
+import streamlit as st
+
+from spatialgan.dashboard import results, widgets
+from spatialgan.dashboard.jobs import WORDS, job_controls
+from spatialgan.dashboard.state import choose, visit
+from spatialgan.figures import tables
+from spatialgan.figures.checks import filtering_figure
+from spatialgan.figures.curves import groups_figure
+from spatialgan.figures.maps import model_maps
+from spatialgan.figures.training import groups_over_steps
+from spatialgan.training.run import Run
+from spatialgan.workflows import background, compare
+from spatialgan.workflows.compare import Comparison, Entry
+
+here = visit()
+dataset = here.dataset
+title = st.empty()
+
+
+def show(comparison: Comparison, summary: str) -> None:
+    groups = comparison.groups
+    if not groups:
+        return
+    st.write(widgets.plain(summary))
+    curves = st.container()
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        band = widgets.pick_covariate()
+        widgets.report_button(lambda: comparison)
+    if findings := comparison.findings_for(dataset.names[band]):
+        with curves:
+            widgets.chart(
+                groups_figure(findings),
+                "comparison",
+                "Means over real tiles. A band runs from the lowest seed to the highest.",
+            )
+    widgets.table(tables.group_rows(groups))
+    firsts = {name: entries[0].diagnosis for name, entries in groups.items() if entries[0].diagnosis.conditioning}
+    if firsts:
+        previews = {name: results.preview_of(Path(each.model), dataset) for name, each in firsts.items()}
+        widgets.chart(
+            model_maps(dataset, band, previews),
+            "comparison-maps",
+            "One sample of each, before any mask, on one colour scale.",
+        )
+    if comparison.metrics:
+        left, right = st.columns(2)
+        with left:
+            gap = groups_over_steps(comparison.metrics, "gap", "real score − mismatched score")
+            widgets.chart(gap, "gaps", "At 0 the discriminator cannot tell the right condition from a wrong one.")
+        with right:
+            losses = groups_over_steps(comparison.metrics, "discriminator", "discriminator's loss")
+            widgets.chart(losses, "losses", "The loss alone does not show which model uses its condition.")
+    if comparison.filtering:
+        widgets.section("Filtering an unconditional model instead")
+        widgets.chart(filtering_figure(comparison.filtering), "filtering", comparison.filtering.finding)
+    widgets.section("Settings that differ")
+    widgets.table([{"setting": key.replace("_", " ")} | row for key, row in comparison.differences().items()])
+
+
+def picked_models() -> None:
+    kept = st.session_state.get("picked")
+    st.session_state["picked"] = (
+        [name for name in kept if name in here.models]
+        if kept is not None
+        else [here.model_name] * bool(here.model_name)
+    )
+    names = st.multiselect("Models", list(here.models), key="picked", max_selections=6, persist_state="session")
+    paths = {name: here.models[name] for name in names}
+    comparison = Comparison(
+        entries=tuple(
+            Entry(group=name, diagnosis=here.diagnosis(path), metrics=tuple(Run(path.parent).metrics()))
+            for name, path in paths.items()
+        )
+    )
+    with title:
+        widgets.headline(comparison.headline if len(names) > 1 else "Pick two or more models to put side by side.")
+    show(comparison, comparison.finding)
+
+
+def arrangements() -> None:
+    folders = here.offered(here.catalogue.comparisons)
+    folders = {
+        name: folder for name, folder in folders.items() if folder in compare.comparisons_on(folders.values(), dataset)
+    }
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        folder = folders[widgets.pick("Comparison", list(folders), "comparison", width=300)] if folders else None
+        with st.popover("New comparison", icon=":material/add:", disabled=here.read_only):
+            seeds = st.number_input("Seeds", 3, 20, compare.DEFAULT_SEEDS)
+            steps = st.number_input("Steps per run", 20, 100_000, compare.DEFAULT_STEPS, 100)
+            if st.button("Train the arrangements", type="primary"):
+                started = here.workspace.new_folder("comparisons", dataset.name)
+                background.start_comparison(
+                    dataset, started, results.is_upload(dataset.source), seeds=seeds, steps=steps
+                )
+                choose(comparison=f"comparison: {started.name}")
+    if folder is None:
+        with title:
+            widgets.headline("No arrangements have been compared on this data set yet.")
+        st.write(
+            "**New comparison** trains all four for equal steps, over several seeds, and fills this page in as runs finish."
+        )
+        return
+    job = Run(folder)
+
+    def current() -> tuple[Comparison, bool]:
+        runs = compare.finished_runs(folder)
+        live = results.live_triage([run.model_path for run in runs], dataset)
+        return compare.assemble(runs, live.so_far().diagnoses, dataset), not live.done or job.status().active
+
+    def draw() -> None:
+        comparison, busy = current()
+        if (folder / "status.json").is_file() and job.status().state != "finished":
+            with st.container(horizontal=True, vertical_alignment="center"):
+                st.caption(
+                    widgets.plain(f"This comparison {WORDS[job.status().state]}. {job.status().message}"),
+                    width="content",
+                )
+                job_controls(job)
+        elif busy:
+            st.caption(f"Diagnosing the runs: {len(comparison.entries)} so far.")
+        show(comparison, f"{comparison.finding} All had equal steps and no paired loss.")
+
+    comparison, busy = current()
+    with title:
+        widgets.headline("The comparison is filling in." if busy else comparison.headline)
+    widgets.keep_drawing(draw, lambda: current()[1], 2.0)
+
+
+modes = {"Arrangements": arrangements, "My own pick": picked_models}
+st.session_state.setdefault("comparing", "Arrangements")
+modes[
+    st.segmented_control(
+        "Compare", list(modes), key="comparing", required=True, persist_state="session", label_visibility="collapsed"
+    )
+    or "Arrangements"
+]()

@@ -1,0 +1,51 @@
+"""Can this be learned at all?"""
+
+import streamlit as st
+
+from spatialgan.dashboard import results, widgets
+from spatialgan.dashboard.data_form import data_form
+from spatialgan.dashboard.state import visit
+from spatialgan.figures.checks import balance_figure, signal_figure
+from spatialgan.figures.maps import data_maps
+from spatialgan.figures.tables import readiness_rows
+
+here = visit()
+title = st.empty()
+if not here.read_only:
+    with (
+        st.expander("Add your own data", icon=":material/upload:", key=f"adding {st.session_state['data']}"),
+        widgets.messages(),
+    ):
+        data_form()
+
+dataset = here.dataset
+band = widgets.pick_covariate()
+size = f"{dataset.name}: {dataset.grid.height:,} × {dataset.grid.width:,} cells of {dataset.grid.length(1)}."
+widgets.chart(data_maps(dataset, band, 512), "data-maps", size)
+if not dataset.target:
+    with title:
+        widgets.headline("This data set has no target, so it serves for generating and for sweeps.")
+    st.stop()
+
+with title, st.spinner("Testing each covariate for signal"):
+    readiness = results.readiness_of(dataset)
+with title:
+    widgets.headline(readiness.finding)
+found = readiness.covariates[band]
+widgets.table(readiness_rows(readiness))
+left, right = st.columns(2)
+with left:
+    widgets.section("Signal by cell size")
+    widgets.chart(signal_figure(found, readiness.thresholds.article_mi_nats), "signal", found.summary)
+with right:
+    widgets.section("Balance")
+    widgets.chart(balance_figure(found), "balance", "A level with little area is learned less well.")
+widgets.section("Worth knowing")
+total = f"The target adds up to {readiness.target_total:,.0f} over {readiness.valid_cells:,} cells."
+widgets.bullets(
+    [
+        total,
+        *(f"{each.name}: {warning}" for each in readiness.covariates for warning in each.warnings),
+        *readiness.warnings,
+    ]
+)

@@ -1,0 +1,150 @@
+"""Which of my checkpoints failed, when and why?"""
+
+from pathlib import Path
+
+import streamlit as st
+
+from spatialgan.dashboard import remedy, results, widgets
+from spatialgan.dashboard.state import choose, visit
+from spatialgan.dashboard.workspace import save_uploads
+from spatialgan.diagnostics.verdicts import VERDICTS, labelled
+from spatialgan.figures.sketches import measured_sketch
+from spatialgan.figures.tables import HELP
+from spatialgan.figures.training import history_figure
+from spatialgan.workflows.exports import diagnoses_csv, diagnoses_json, summary_row
+from spatialgan.workflows.history import histories, short_names
+from spatialgan.workflows.triage import files_in
+
+here = visit()
+dataset, folders = here.dataset, here.offered(here.catalogue.folders)
+title = st.empty()
+
+
+def add_folder() -> None:
+    turn = st.session_state.setdefault("folder uploads", 0)
+    uploads = st.file_uploader(
+        "A folder of checkpoints, with their cards", accept_multiple_files="directory", key=f"folder upload {turn}"
+    )
+    if uploads and st.button(f"Triage these {len(uploads)} files", type="primary"):
+        folder = here.workspace.new_folder("uploads", uploads[0].name.split("/")[0])
+        save_uploads(uploads, folder, keep_folders=True)
+        st.session_state["folder uploads"] += 1
+        choose(folder=f"upload: {folder.name}")
+    if here.may_browse and (typed := st.text_input("Or a folder on this machine", key=f"folder path {turn}")):
+        path = Path(typed.strip(" \"'")).expanduser().resolve()
+        files_in([path])
+        here.workspace.link(path)
+        st.session_state["folder uploads"] += 1
+        choose(folder=str(path))
+
+
+with st.container(horizontal=True, vertical_alignment="bottom"):
+    chosen = widgets.pick("Folder", list(folders), "folder", width=300) if folders else None
+    wanted = st.multiselect(
+        "Verdicts",
+        list(VERDICTS),
+        format_func=labelled,
+        key="verdicts",
+        placeholder="all",
+        persist_state="session",
+        width=260,
+    )
+    search = st.text_input("Name contains", width=160)
+if not here.read_only:
+    with (
+        st.expander(
+            "Add a folder", expanded=not folders, icon=":material/drive_folder_upload:", key=f"adding {chosen}"
+        ),
+        widgets.messages(),
+    ):
+        add_folder()
+if chosen is None:
+    with title:
+        widgets.headline("Drop in a folder of checkpoints to see which ones failed.")
+    st.stop()
+
+live = results.live_triage(files_in([folders[chosen]]), dataset)
+with title:
+    widgets.headline(live.so_far().finding if live.done else "The checkpoints are being diagnosed.")
+
+
+def draw() -> None:
+    found = live.so_far()
+    if not live.done:
+        st.progress(live.arrived / live.count, f"{len(found.diagnoses)} diagnosed so far")
+    if live.problem:
+        st.error(widgets.plain(live.problem))
+    names = short_names([each.model for each in found.diagnoses])
+    shown = [
+        each
+        for each in found.diagnoses
+        if each.verdict in (wanted or VERDICTS) and search.lower() in names[each.model].lower()
+    ]
+    if shown:
+        rows = [
+            summary_row(each)
+            | {"model": names[each.model], "verdict": labelled(each.verdict), "curve": measured_sketch(each)}
+            for each in shown
+        ]
+        columns = {
+            name: st.column_config.NumberColumn(format="%.2f", help=HELP[name]) for name in ("gain", "noise ratio")
+        }
+        event = st.dataframe(
+            rows,
+            column_order=(
+                "model",
+                "step",
+                "verdict",
+                "curve",
+                "gain",
+                "noise ratio",
+                "failed checks",
+                "evidence",
+                "next action",
+            ),
+            column_config=columns
+            | {
+                "curve": st.column_config.ImageColumn(help="Dashed is the data.", width=110),
+                "step": st.column_config.NumberColumn(format="%d"),
+            },
+            on_select="rerun",
+            selection_mode="single-row",
+            row_height=44,
+            placeholder="–",
+            key=f"rows {chosen} {len(shown)}",
+        )
+        selected = shown[next(iter(event["selection"]["rows"]), 0)]
+        with st.container(border=True):
+            with st.container(horizontal=True, vertical_alignment="center"):
+                widgets.verdict_badge(selected.verdict)
+                st.markdown(f"**{widgets.plain(names[selected.model])}**", width="content")
+                st.caption("Tick a row to see another.", width="content")
+            widgets.bullets(list(dict.fromkeys([selected.evidence[0], selected.advice.cause, selected.next_action])))
+            with st.container(horizontal=True):
+                remedy.remedy_button(selected)
+                name = next((name for name, path in here.models.items() if str(path) == selected.model), None)
+                if st.button("Open its diagnosis", disabled=name is None):
+                    choose("Diagnosis", model=name)
+    for number, history in enumerate(histories(found.diagnoses)):
+        widgets.section(f"Verdict by step: {widgets.plain(history.name)}")
+        st.write(widgets.plain(history.finding))
+        widgets.chart(history_figure(history), f"history-{number}")
+    named = [each.model_copy(update={"model": names[each.model]}) for each in shown]
+    with st.container(horizontal=True):
+        st.download_button(
+            "Table as CSV", lambda: diagnoses_csv(named), "triage.csv", on_click="ignore", icon=":material/download:"
+        )
+        st.download_button(
+            "Results as JSON",
+            lambda: diagnoses_json(named),
+            "triage.json",
+            on_click="ignore",
+            icon=":material/download:",
+        )
+        widgets.report_button(lambda: found)
+    if found.passed_over:
+        with st.expander(f"Passed over: {len(found.passed_over)} files"):
+            widgets.bullets([each.reason for each in found.passed_over[:200]])
+
+
+widgets.keep_drawing(draw, lambda: not live.done)

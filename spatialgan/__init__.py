@@ -1,0 +1,57 @@
+"""Find out whether a spatial GAN uses its covariates, why not, and how to fix it."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `spatialgan --help` does not wait for torch.
+_HOMES = {
+    "Card": "models.card",
+    "Dataset": "data.dataset",
+    "Diagnosis": "diagnostics.diagnosis",
+    "SpatialGanError": "errors",
+    "Thresholds": "diagnostics.thresholds",
+    "Workers": "workflows.executor",
+    "assert_healthy": "workflows.triage",
+    "check": "diagnostics.readiness",
+    "compare": "workflows.compare",
+    "dataset_from_arrays": "data.arrays",
+    "diagnose": "workflows.triage",
+    "export": "models.loading",
+    "generate": "generation.region",
+    "load_dataset": "data.loading",
+    "load_model": "models.loading",
+    "save_corrected": "workflows.correction",
+    "train": "training.loop",
+    "triage": "workflows.triage",
+    "write_report": "report.document",
+}
+__all__ = [*_HOMES]
+
+if TYPE_CHECKING:
+    from spatialgan.data.arrays import dataset_from_arrays as dataset_from_arrays
+    from spatialgan.data.dataset import Dataset as Dataset
+    from spatialgan.data.loading import load_dataset as load_dataset
+    from spatialgan.diagnostics.diagnosis import Diagnosis as Diagnosis
+    from spatialgan.diagnostics.readiness import check as check
+    from spatialgan.diagnostics.thresholds import Thresholds as Thresholds
+    from spatialgan.errors import SpatialGanError as SpatialGanError
+    from spatialgan.generation.region import generate as generate
+    from spatialgan.models.card import Card as Card
+    from spatialgan.models.loading import export as export
+    from spatialgan.models.loading import load_model as load_model
+    from spatialgan.report.document import write_report as write_report
+    from spatialgan.training.loop import train as train
+    from spatialgan.workflows.compare import compare as compare
+    from spatialgan.workflows.correction import save_corrected as save_corrected
+    from spatialgan.workflows.executor import Workers as Workers
+    from spatialgan.workflows.triage import assert_healthy as assert_healthy
+    from spatialgan.workflows.triage import diagnose as diagnose
+    from spatialgan.workflows.triage import triage as triage
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'spatialgan' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"spatialgan.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from spatialgan.cli import main
+
+main()

@@ -1,0 +1,312 @@
+"""The commands: arguments in, one call, results out."""
+
+import json
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+import spatialgan
+from spatialgan.errors import ModelError, OutputError
+
+commands = typer.Typer(
+    help="Find out whether a spatial GAN uses its covariates, why not, and how to fix it.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+DATASET_HELP = "A dataset file, or 'demo' for the built-in town."
+Dataset = Annotated[str, Argument(metavar="DATASET", help=DATASET_HELP)]
+Data = Annotated[str, Option("--data", metavar="DATASET", help=DATASET_HELP)]
+Json = Annotated[bool, Option("--json", help="Print JSON and nothing else.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
+Card = Annotated[Path | None, Option(help="The card for foreign models, if none lies beside them.")]
+Factory = Annotated[
+    str | None, Option(metavar="MODULE:FUNCTION", help="Your function that builds the network for plain weights.")
+]
+Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write an offline report.")]
+ObservedMaps = Annotated[bool, Option("--observed-maps", help="Put maps of the observed data in the report.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace output files that exist.")]
+WorkerCount = Annotated[int | None, Option("--workers", min=1, help="Local processes; by default one a core.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run the jobs on this Dask cluster.")]
+
+
+def _require_new(overwrite: bool, *paths: Path | None) -> None:
+    from spatialgan.storage import require_new
+
+    for path in filter(None, paths):
+        require_new(path, overwrite)
+
+
+def _this_command() -> str:
+    return shlex.join(["spatialgan", *sys.argv[1:]])
+
+
+@commands.command()
+def app(
+    port: Annotated[int | None, Option(min=1, max=65535, help="By default 8501, or the next free one.")] = None,
+    workspace: Annotated[Path | None, Option(help="The folder for uploads, runs and cached results.")] = None,
+    factory: Factory = None,
+    serve: Annotated[
+        str | None, Option(metavar="HOST", help="Serve a team under this host name, each visitor apart.")
+    ] = None,
+    address: Annotated[str | None, Option(help="With --serve, the address to listen on; by default all.")] = None,
+) -> None:
+    """Open the dashboard."""
+    from spatialgan.dashboard.launch import launch
+
+    for name, value in {
+        "SPATIALGAN_WORKSPACE": workspace and workspace.absolute(),
+        "SPATIALGAN_FACTORY": factory,
+    }.items():
+        if value:
+            os.environ[name] = str(value)
+    launch(port, serve, address)
+
+
+@commands.command()
+def check(dataset: Dataset, as_json: Json = False, seed: Seed = 0) -> None:
+    """Say whether each covariate carries signal."""
+    from spatialgan.cli import terminal
+    from spatialgan.figures.tables import readiness_rows
+
+    with terminal.progress_bar() as progress:
+        found = spatialgan.check(dataset, seed, progress=progress)
+    if as_json:
+        print(json.dumps(found.as_json()))
+        return
+    terminal.say(
+        f"{found.finding}\nThe target adds up to {found.target_total:,.10g} over {found.valid_cells:,} cells.\n"
+    )
+    terminal.show_table(readiness_rows(found))
+    remarks = [f"{each.name}: {remark}" for each in found.covariates for remark in (each.summary, *each.warnings)]
+    terminal.say("\n".join(["", *remarks, *found.warnings]))
+
+
+@commands.command()
+def train(
+    dataset: Dataset,
+    out: Annotated[Path, Option(metavar="RUN", help="The run folder; the model is RUN/model.safetensors.")],
+    arrangement: Annotated[
+        Literal["generator-only", "concat", "projection"] | None, Option(help="By default projection.")
+    ] = None,
+    projection: Annotated[Literal["per-cell", "pooled"] | None, Option(help="By default per-cell.")] = None,
+    mismatch_weight: Annotated[float | None, Option(help="By default 0.25; always 0 for generator-only.")] = None,
+    paired_weight: Annotated[float | None, Option(help="By default 100, or 0 for generator-only.")] = None,
+    paired_loss: Annotated[Literal["likelihood", "l1"] | None, Option(help="By default likelihood.")] = None,
+    holdout: Annotated[
+        float | None, Option(help="The share of ground kept for the diagnosis; by default 0.12.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="By default 0.")] = None,
+    steps: Annotated[int | None, Option(help="By default 1000.")] = None,
+    seconds: Annotated[float | None, Option(help="Train for this long instead of a number of steps.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with the run in RUN.")] = False,
+) -> None:
+    """Train a generator."""
+    from spatialgan.cli import terminal
+
+    data = spatialgan.load_dataset(dataset)
+    with terminal.progress_bar() as progress, terminal.stop_on_interrupt() as should_stop:
+        run = spatialgan.train(
+            data,
+            out,
+            resume=resume,
+            progress=progress,
+            should_stop=should_stop,
+            arrangement=arrangement,
+            projection=projection,
+            mismatch_weight=mismatch_weight,
+            paired_weight=paired_weight,
+            paired_loss=paired_loss,
+            holdout=holdout,
+            seed=seed,
+            steps=steps,
+            seconds=seconds,
+        )
+    status = run.status()
+    for remark in (*data.notes, *(() if data.study.sampled else data.census.remarks)):
+        terminal.note(remark)
+    if status.state == "diverged":
+        terminal.note(status.message)
+        raise typer.Exit(1)
+    hint = " Go on with --resume." if status.state == "stopped" else ""
+    terminal.say(
+        f"{status.state.capitalize()} at step {status.step:,} after {status.seconds:.1f} s: {run.model_path}.{hint}"
+    )
+
+
+@commands.command()
+def diagnose(
+    models: Annotated[list[Path], Argument(metavar="MODEL_OR_FOLDER...")],
+    data: Data,
+    card: Card = None,
+    factory: Factory = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+    report: Report = None,
+    observed_maps: ObservedMaps = False,
+    csv: Annotated[Path | None, Option(help="Also write one row per model.")] = None,
+    save_fix: Annotated[Path | None, Option(help="Save one model's corrected card (.toml) or, if ours, model.")] = None,
+    overwrite: Overwrite = False,
+    workers: WorkerCount = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Give one verdict per model, worst first."""
+    from spatialgan.cli import terminal
+    from spatialgan.storage import write_whole
+    from spatialgan.workflows.exports import diagnoses_csv, diagnoses_json
+    from spatialgan.workflows.history import histories
+
+    _require_new(overwrite, report, csv, save_fix)
+    dataset = spatialgan.load_dataset(data)
+    with terminal.progress_bar() as progress:
+        found = spatialgan.triage(
+            models,
+            dataset,
+            card=card,
+            factory=factory,
+            seed=seed,
+            workers=spatialgan.Workers(workers, scheduler),
+            progress=progress,
+        )
+    for skipped in found.passed_over:
+        terminal.note(f"Passed over {skipped.model}: {skipped.reason}")
+    if not found.diagnoses:
+        raise ModelError("None of these files is a generator.")
+    for draft, model in {each.draft_card: each.model for each in found.diagnoses if each.draft_card}.items():
+        terminal.note(f"# A draft card for {model}. Check every value against how it was trained.\n{draft}")
+    if as_json:
+        print(diagnoses_json(found.diagnoses))
+    else:
+        for each in found.diagnoses:
+            terminal.show_diagnosis(each, in_full=len(found.diagnoses) == 1)
+        for history in histories(found.diagnoses):
+            terminal.say(f"{history.run}: {history.finding}")
+    if csv:
+        write_whole(csv, diagnoses_csv(found.diagnoses))
+    if report:
+        spatialgan.write_report(
+            found,
+            dataset,
+            report,
+            overwrite=overwrite,
+            observed_maps=observed_maps,
+            factory=factory,
+            command=_this_command(),
+        )
+    if save_fix and len(found.diagnoses) > 1:
+        raise OutputError("--save-fix takes one model at a time.")
+    if save_fix:
+        terminal.note(f"Saved {spatialgan.save_corrected(found.diagnoses[0], save_fix, overwrite)}.")
+    raise typer.Exit(0 if all(each.ok for each in found.diagnoses) else 1)
+
+
+@commands.command()
+def compare(
+    dataset: Dataset,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the runs; ones already there are picked up.")],
+    seeds: Annotated[int, Option(min=1, max=100, help="Runs per arrangement.")] = 3,
+    steps: Annotated[int, Option(min=1, help="Steps per run.")] = 1000,
+    paired_weight: Annotated[
+        float, Option(min=0, help="A paired loss would do the arrangements' work for them.")
+    ] = 0.0,
+    as_json: Json = False,
+    report: Report = None,
+    observed_maps: ObservedMaps = False,
+    overwrite: Overwrite = False,
+    workers: WorkerCount = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Train and diagnose the arrangements for equal numbers of steps."""
+    from spatialgan.cli import terminal
+    from spatialgan.figures.tables import group_rows
+
+    _require_new(overwrite, report)
+    data = spatialgan.load_dataset(dataset)
+    with terminal.progress_bar() as progress:
+        found = spatialgan.compare(
+            data,
+            out,
+            seeds=seeds,
+            steps=steps,
+            paired_weight=paired_weight,
+            workers=spatialgan.Workers(workers, scheduler),
+            progress=progress,
+        )
+    if as_json:
+        print(json.dumps(found.as_json()))
+    else:
+        terminal.say(f"{found.finding}\n")
+        terminal.show_table(group_rows(found.groups))
+        terminal.say(f"\n{found.filtering.finding}" if found.filtering else "")
+    if report:
+        spatialgan.write_report(
+            found, data, report, overwrite=overwrite, observed_maps=observed_maps, command=_this_command()
+        )
+    raise typer.Exit(0 if all(entry.diagnosis.ok for entries in found.groups.values() for entry in entries) else 1)
+
+
+@commands.command()
+def generate(
+    model: Annotated[Path, Argument(metavar="MODEL")],
+    data: Data,
+    out: Annotated[Path, Option(metavar="FILE.tif", help="The GeoTIFF, with one band per sample.")],
+    samples: int = 1,
+    seed: Seed = 0,
+    points: Annotated[Path | None, Option(help="Also write the counts as points, to a .csv or .gpkg file.")] = None,
+    quantile: Annotated[
+        list[float] | None, Option(help="Write the samples' mean and this quantile instead; repeatable.")
+    ] = None,
+    mean: Annotated[bool, Option("--mean", help="Write the samples' mean instead.")] = False,
+    total: Annotated[float | None, Option(help="Scale each sample to this total.")] = None,
+    card: Card = None,
+    factory: Factory = None,
+    overwrite: Overwrite = False,
+    window: Annotated[
+        int | None, Option(min=1, help="The side of one job, in cells. It never changes the raster.")
+    ] = None,
+    workers: WorkerCount = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Write samples over a data set's grid."""
+    from spatialgan.cli import terminal
+
+    with terminal.progress_bar() as progress:
+        made = spatialgan.generate(
+            model,
+            data,
+            out,
+            samples=samples,
+            seed=seed,
+            points=points,
+            quantiles=quantile or ([] if mean else None),
+            total=total,
+            card=card,
+            factory=factory,
+            overwrite=overwrite,
+            window=window,
+            workers=spatialgan.Workers(workers, scheduler),
+            progress=progress,
+        )
+    for remark in made.notes:
+        terminal.note(remark)
+    terminal.say(
+        f"Wrote {len(made.bands)} band(s) to {made.path}; a sample adds up to {sum(made.totals) / samples:,.0f} on average."
+    )
+
+
+@commands.command()
+def rebuild_demo() -> None:
+    """Train the built-in town's models again, in place."""
+    from spatialgan.cli import terminal
+    from spatialgan.workflows import demo
+
+    with terminal.progress_bar() as progress:
+        demo.rebuild_demo(progress=progress)
+    terminal.say(f"Rebuilt the models in {demo.FOLDER}.")

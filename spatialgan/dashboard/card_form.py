@@ -1,0 +1,128 @@
+"""The form that stands in for a foreign model's card."""
+
+import re
+from pathlib import Path
+from typing import Any, get_args
+
+import streamlit as st
+
+from spatialgan import limits
+from spatialgan.dashboard import results, widgets
+from spatialgan.dashboard.state import visit
+from spatialgan.diagnostics.preview import playground, tile_sample
+from spatialgan.errors import ModelError
+from spatialgan.figures.maps import tile_maps, top_of
+from spatialgan.models.card import Card, InputSpec, Transform
+from spatialgan.models.draft import draft_card, draft_input
+from spatialgan.models.loading import card_beside, from_sandbox, load_card
+from spatialgan.storage import write_whole
+
+CODINGS = ("one-hot", "index", "RGB palette")
+
+
+def card_form(path: Path) -> None:
+    dataset = visit().dataset
+    sandbox = results.sandbox_of(path, results.stamp(path))
+    draft = draft_card(sandbox.about, dataset)
+    if stored := card_beside(path):
+        with widgets.messages():
+            draft = load_card(stored)
+    takes = f" It takes {sandbox.about.channels[0]} channels." if sandbox.about.channels else ""
+    st.write(
+        f"The file holds a {widgets.plain(sandbox.about.kind)}.{takes} Check each value against how it was trained."
+    )
+
+    drafted = {spec.covariate: spec for spec in draft.inputs if spec.covariate in dataset.names}
+    names = st.multiselect("Inputs, in the order of their channels", dataset.names, list(drafted), key=f"inputs {path}")
+    inputs = [_input_row(drafted.get(name) or draft_input(dataset, name), f"{path} {name}") for name in names]
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        output = {
+            "kind": st.selectbox(
+                "Output",
+                ("value", "rate"),
+                int(draft.output.kind == "rate"),
+                help="Counts are Poisson draws from a rate; a value is the sample itself.",
+            ),
+            "scale": st.number_input(
+                "Scale",
+                value=draft.output.scale,
+                format="%g",
+                help="physical value = inverse transform(raw × scale + offset)",
+            ),
+            "offset": st.number_input("Offset", value=draft.output.offset, format="%g"),
+            "transform": st.selectbox(
+                "Transform", get_args(Transform), get_args(Transform).index(draft.output.transform)
+            ),
+        }
+        values = {
+            "inputs": inputs,
+            "output": output,
+            "tile": st.number_input("Tile", 8, limits.TILE, draft.tile, help="The side that the model is run at."),
+        }
+    if sandbox.about.kind.startswith("pix2pix"):
+        with st.container(horizontal=True):
+            values["dropout"] = st.checkbox("Dropout is its noise source", bool(draft.dropout))
+            values["mode"] = (
+                "eval" if st.checkbox("Use stored batch statistics (eval mode)", draft.mode == "eval") else None
+            )
+    with widgets.messages():
+        _preview_and_save(path, load_card(draft.model_dump() | values))
+
+
+def _input_row(spec: InputSpec, key: str) -> dict[str, Any]:
+    values = spec.model_dump()
+    with st.container(horizontal=True, vertical_alignment="bottom", border=True):
+        st.markdown(f"**{widgets.plain(spec.covariate)}**", width=150)
+        coding = None
+        if spec.classes:
+            coding = st.selectbox(
+                "Coding", CODINGS, 2 if spec.palette else CODINGS.index(spec.coding), key=f"coding {key}"
+            )
+            classes = st.text_input("Classes, in order", ", ".join(map(str, spec.classes)), key=f"classes {key}")
+            values |= {
+                "classes": re.findall(r"[^\s,;]+", classes),
+                "coding": "index" if coding == "index" else "one-hot",
+                "palette": (),
+            }
+        if coding == "RGB palette":
+            colours = st.text_input(
+                "Colours",
+                " ".join(f"#{bytes(colour).hex()}" for colour in spec.palette),
+                placeholder="#2e7d4f #5aa9e6",
+                key=f"colours {key}",
+            )
+            values["palette"] = [tuple(bytes.fromhex(colour)) for colour in re.findall(r"[0-9a-fA-F]{6}", colours)] or [
+                (0, 0, 0)
+            ] * len(values["classes"])
+        if coding != "one-hot":
+            mean, std = (127.5, 127.5) if coding == "RGB palette" and not spec.palette else (spec.mean, spec.std)
+            values["mean"] = st.number_input(
+                "Mean", value=mean, format="%g", key=f"mean {coding} {key}", help="The channel is (value − mean) ÷ std."
+            )
+            values["std"] = st.number_input("Std", value=std, format="%g", key=f"std {coding} {key}")
+    return values
+
+
+def _preview_and_save(path: Path, card: Card) -> None:
+    dataset = visit().dataset
+    generator = from_sandbox(results.sandbox_of(path, results.stamp(path)), path, card)
+    generator.require_fit(dataset)
+    ground, busiest = playground(generator, dataset)
+    tile = dataset.study.scene.tiles([ground.windows[busiest[0]]])
+    outputs = ({"observed": tile.total[0]} if dataset.target else {}) | {
+        "generated": tile_sample(generator, dataset, tile, 0)
+    }
+    band = dataset.names.index(card.inputs[0].covariate)
+    caption = "One tile with this card. If the levels are far apart, check the output's scale and transform."
+    widgets.chart(
+        tile_maps(dataset, band, tile.covariates[0, band], outputs, top_of(*outputs.values())), "card-preview", caption
+    )
+    with st.container(horizontal=True):
+        if st.button("Save the card and diagnose", type="primary"):
+            if path.with_suffix(".toml").exists() and not results.is_upload(path):
+                raise ModelError(
+                    f"{path.stem}.toml is your own file, so it is not replaced; download this card instead."
+                )
+            write_whole(path.with_suffix(".toml"), card.as_toml())
+            st.rerun()
+        st.download_button("Download the card", card.as_toml(), f"{path.stem}.toml", on_click="ignore")

@@ -1,0 +1,31 @@
+"""The status line and the buttons of a background job."""
+
+import streamlit as st
+
+from spatialgan.dashboard import widgets
+from spatialgan.dashboard.state import visit
+from spatialgan.training.run import Run, State
+from spatialgan.workflows import background
+
+WORDS: dict[State, str] = {
+    "queued": "is waiting for its turn",
+    "running": "is training",
+    "finished": "has finished",
+    "stopped": "was stopped",
+    "interrupted": "was interrupted",
+    "diverged": "diverged",
+    "failed": "failed",
+}
+
+
+def job_controls(run: Run) -> None:
+    status = run.status()
+    if status.state in ("diverged", "failed"):
+        st.error(widgets.plain(widgets.without_folders(status.message)))
+    if visit().read_only:
+        return
+    if status.active and st.button("Stop", icon=":material/stop:"):
+        background.stop(run)
+    if status.state in ("stopped", "interrupted", "failed") and st.button("Resume", icon=":material/play_arrow:"):
+        background.resume(run)
+        st.rerun()

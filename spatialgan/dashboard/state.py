@@ -1,0 +1,135 @@
+"""Who is visiting, and what they have chosen."""
+
+import os
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+import streamlit as st
+
+from spatialgan.dashboard import results
+from spatialgan.dashboard.server import COOKIE
+from spatialgan.dashboard.workspace import Catalogue, Workspace, open_share
+from spatialgan.data.dataset import Dataset
+from spatialgan.data.loading import DEMO
+from spatialgan.diagnostics.diagnosis import Diagnosis
+from spatialgan.errors import ModelError
+from spatialgan.storage import fingerprint, workspace_folder
+
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+# The widgets that make up a view, which a share link restores.
+VIEW_KEYS = (
+    "data",
+    "model",
+    "covariate",
+    "level",
+    "noise",
+    "tile",
+    "comparing",
+    "comparison",
+    "picked",
+    "folder",
+    "verdicts",
+    "run",
+)
+
+
+@dataclass(frozen=True)
+class Visit:
+    workspace: Workspace
+    catalogue: Catalogue
+    read_only: bool
+    may_browse: bool  # may name paths on the server's machine
+
+    @property
+    def dataset(self) -> Dataset:
+        return results.dataset_of(self.catalogue.datasets[st.session_state["data"]])
+
+    @property
+    def on_demo(self) -> bool:
+        return self.catalogue.datasets[st.session_state["data"]] == DEMO
+
+    def offered(self, named: dict[str, Path]) -> dict[str, Path]:
+        """The town's own models make sense only on the town."""
+        return {name: path for name, path in named.items() if self.on_demo or not name.startswith("demo: ")}
+
+    @property
+    def models(self) -> dict[str, Path]:
+        return self.offered(self.catalogue.models)
+
+    @property
+    def model_name(self) -> str | None:
+        name: str | None = st.session_state.get("model")
+        return name if name in self.models else None
+
+    def model_path(self) -> Path:
+        """The chosen model; with none, the page ends here by saying how to get one."""
+        if self.model_name is None:
+            st.title("There is no model for this data set yet.")
+            st.write("Train one in seconds, or add your own under **Add a model** in the sidebar.")
+            st.page_link(page("Train"), label="Train a model", icon=":material/arrow_forward:")
+            st.stop()
+        return self.models[self.model_name]
+
+    def diagnosis(self, path: Path | None = None) -> Diagnosis:
+        path, place = path or self.model_path(), st.empty()
+
+        def show(share: float, doing: str) -> None:
+            from spatialgan.dashboard.widgets import plain
+
+            place.progress(min(share, 1.0), plain(doing))
+
+        found = results.diagnosis_of(path, self.dataset, show)
+        place.empty()
+        return found
+
+    def working_diagnosis(self) -> Diagnosis:
+        found = self.diagnosis()
+        if found.conditioning is None:
+            raise ModelError(f"{found.advice.cause} The Diagnosis page has more.")
+        return found
+
+    def name_of(self, path: Path) -> str | None:
+        return next((name for name, known in self.workspace.catalogue().models.items() if known == path), None)
+
+
+def is_shared() -> bool:
+    return bool(os.environ.get("SPATIALGAN_SHARED")) or st.get_option("server.address") not in LOOPBACK
+
+
+def begin_visit() -> Visit:
+    state = st.session_state
+    folder = workspace_folder()
+    if is_shared():
+        identity = st.context.cookies.get(COOKIE) or state.setdefault("anonymous", secrets.token_hex(32))
+        folder = folder / "visitors" / fingerprint(identity)[:32]
+    workspace = Workspace(folder)
+    if token := st.query_params.get("share") or state.get("share"):
+        catalogue, view = open_share(token)
+        if state.get("share") != token:
+            state.update(view | {"share": token})
+        if st.query_params.get("share") != token:
+            st.query_params["share"] = token
+    else:
+        catalogue = workspace.catalogue()
+    state.update(state.pop("chosen", {}))
+    state["visit"] = Visit(workspace, catalogue, read_only=bool(token), may_browse=not token and not is_shared())
+    return visit()
+
+
+def visit() -> Visit:
+    current: Visit = st.session_state["visit"]
+    return current
+
+
+def page(title: str) -> Any:
+    return st.session_state["pages"][title]
+
+
+def choose(then: str | None = None, **choices: Any) -> NoReturn:
+    """Set widgets before they are next drawn, and go to the page `then` or draw this one again."""
+    st.session_state["chosen"] = choices
+    if then:
+        st.switch_page(page(then))
+    st.rerun()

@@ -1,0 +1,174 @@
+"""Small pieces that every page uses."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import plotly.graph_objects as go
+import streamlit as st
+
+from spatialgan.dashboard import results
+from spatialgan.dashboard.state import visit
+from spatialgan.diagnostics.diagnosis import Diagnosis
+from spatialgan.diagnostics.verdicts import Verdict, labelled
+from spatialgan.errors import SpatialGanError
+from spatialgan.figures.tables import HELP
+from spatialgan.records import Progress
+from spatialgan.report.templates import rows_table
+from spatialgan.storage import workspace_folder
+
+BADGES: dict[Verdict, Literal["green", "orange", "blue", "violet", "gray", "red"]] = {
+    "healthy": "green",
+    "weak": "orange",
+    "exaggerated": "orange",
+    "collapsed": "blue",
+    "inverted": "violet",
+    "unrelated": "violet",
+    "inconclusive": "gray",
+}
+
+
+def plain(text: str) -> str:
+    """Text that Markdown leaves alone. An unseen joiner breaks up the addresses and :codes: that escapes do not stop."""
+    joined = re.sub(
+        r"(:(?=\S)|@|www(?=\.)|-(?=[->])|<(?=[-=])|>(?==))", "\\1\u2060", " ".join(text.split()), flags=re.IGNORECASE
+    )
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", joined)
+
+
+def without_folders(message: str) -> str:
+    return (
+        message.replace(f"{visit().workspace.folder}/", "").replace(f"{workspace_folder()}/", "")
+        if "visit" in st.session_state
+        else message
+    )
+
+
+@contextmanager
+def messages() -> Iterator[None]:
+    """An expected error becomes a sentence on the page."""
+    try:
+        yield
+    except (SpatialGanError, OSError) as error:
+        st.error(plain(without_folders(str(error))), icon=":material/error:")
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    place = st.empty()
+
+    def show(share: float, doing: str) -> None:
+        place.progress(min(share, 1.0), plain(doing))
+
+    try:
+        yield show
+    finally:
+        place.empty()
+
+
+def headline(sentence: str) -> None:
+    st.title(plain(sentence), anchor=False)
+
+
+def section(title: str, help_text: str | None = None) -> None:
+    st.subheader(title, anchor=False, help=help_text)
+
+
+def bullets(sentences: Sequence[str]) -> None:
+    st.markdown("\n".join(f"- {plain(without_folders(sentence))}" for sentence in sentences))
+
+
+def verdict_badge(verdict: Verdict, about: str = "") -> None:
+    st.badge(f"{about}{labelled(verdict)}", color=BADGES.get(verdict, "red"))
+
+
+def table(rows: Sequence[Mapping[str, str]]) -> None:
+    if rows:
+        st.html(rows_table(rows))
+
+
+def metric(name: str, value: str) -> None:
+    st.metric(name.capitalize(), value, help=HELP[name])
+
+
+def chart(figure: go.Figure, key: str, caption: str = "", **options: Any) -> Any:
+    """A figure that downloads as SVG from its toolbar, and whose numbers download as CSV."""
+
+    def numbers() -> str:
+        from spatialgan.figures.numbers import figure_table
+        from spatialgan.workflows.exports import as_csv
+
+        return as_csv(figure_table(figure))
+
+    config = {
+        "displaylogo": False,
+        "toImageButtonOptions": {"format": "svg", "filename": key},
+        "modeBarButtonsToRemove": ["sendChartToCloud"],
+    }
+    event = st.plotly_chart(figure, key=f"chart-{key}", config=config, **options)
+    with st.container(horizontal=True, wrap=False, vertical_alignment="top"):
+        st.caption(plain(caption) or "&nbsp;", width="stretch")
+        hint = "The numbers behind this figure. The camera in its toolbar saves it as SVG."
+        st.download_button(
+            "CSV",
+            numbers,
+            f"{key}.csv",
+            "text/csv",
+            key=f"csv-{key}",
+            help=hint,
+            on_click="ignore",
+            type="tertiary",
+            icon=":material/download:",
+        )
+    return event
+
+
+def pick(label: str, options: Sequence[str], key: str, default: str | None = None, **more: Any) -> str:
+    """A choice that survives page changes, and gives way when it is no longer on offer."""
+    if st.session_state.get(key) not in options:
+        wanted = st.query_params.get(key)
+        st.session_state[key] = wanted if wanted in options else default or options[0]
+    chosen: str = st.selectbox(label, options, key=key, bind="query-params", **more)
+    return chosen
+
+
+def pick_covariate(diagnosis: Diagnosis | None = None) -> int:
+    names = visit().dataset.names
+    leading = diagnosis.conditioning.leading.name if diagnosis and diagnosis.conditioning else None
+    return names.index(pick("Covariate", names, "covariate", leading, width=240))
+
+
+def report_button(result: Callable[[], Any], model: Path | None = None) -> None:
+    dataset = visit().dataset
+    with st.popover("Report", icon=":material/description:"):
+        observed = st.checkbox(
+            "Include maps of the observed data", help="They can be sensitive, so they are left out unless you ask."
+        )
+
+        def build() -> str:
+            from spatialgan.report.document import report_html
+
+            found = result()
+            generator = results.generator_of(model) if model and found.conditioning else None
+            return report_html(found, dataset, observed_maps=observed, generator=generator, factory=results.factory())
+
+        st.download_button(
+            "Download the report", build, "spatialgan-report.html", "text/html", on_click="ignore", type="primary"
+        )
+        st.caption("One HTML file that opens offline and prints to PDF.")
+
+
+def keep_drawing(draw: Callable[[], None], is_busy: Callable[[], bool], seconds: float = 1.0) -> None:
+    """Redraw part of a page for as long as something runs behind it, and the whole page once at the end."""
+    was_busy = is_busy()
+
+    @st.fragment(run_every=seconds if was_busy else None)
+    def part() -> None:
+        if was_busy and not is_busy():
+            st.rerun()
+        with messages():
+            draw()
+
+    part()

@@ -1,0 +1,126 @@
+"""Running the measurements that the verdict rests on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spatialgan.diagnostics.article import article_tests
+from spatialgan.diagnostics.ground import Ground
+from spatialgan.diagnostics.noise import NoiseUse, measure_noise
+from spatialgan.diagnostics.rare import rare_classes
+from spatialgan.diagnostics.response import measure_response
+from spatialgan.diagnostics.rules import (
+    CovariateFinding,
+    judge_condition,
+    judge_covariate,
+    judge_noise,
+    judge_overall,
+    vote_of,
+)
+from spatialgan.diagnostics.sweep import Sweep, measure_sweep
+from spatialgan.diagnostics.thresholds import Thresholds
+from spatialgan.diagnostics.verdicts import Verdict
+from spatialgan.errors import ModelError
+from spatialgan.models.generator import Generator
+from spatialgan.records import Progress, Result, no_progress
+
+
+class Conditioning(Result):
+    """Use of the condition and use of the noise, each with its own verdict."""
+
+    verdict: Verdict
+    condition_verdict: Verdict
+    noise_verdict: Verdict
+    noise_evidence: str
+    covariates: tuple[CovariateFinding, ...]
+    noise: NoiseUse
+    held_out: bool
+    cells: int
+    blocks: int
+
+    @property
+    def leading(self) -> CovariateFinding:
+        """The covariate that best shows the verdict."""
+        shown = {self.condition_verdict, "flat"} if self.condition_verdict == "weak" else {self.condition_verdict}
+        return max(
+            self.covariates, key=lambda finding: (finding.verdict in shown, finding.votes == "yes", finding.effect)
+        )
+
+    @property
+    def gain(self) -> float:
+        """The voters' gains, averaged by how much each matters."""
+        voters = [finding for finding in self.covariates if finding.votes != "no"]
+        if not voters:
+            return float("nan")
+        return float(np.average([each.response.gain for each in voters], weights=[each.effect for each in voters]))
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A model's output over some ground, and what it shows."""
+
+    generator: Generator
+    ground: Ground
+    rates: np.ndarray  # before the mask: (draws, tiles, attributes, rows, columns)
+    conditioning: Conditioning
+
+
+def run_trial(
+    generator: Generator,
+    ground: Ground,
+    seed: int,
+    thresholds: Thresholds,
+    progress: Progress = no_progress,
+    earlier: Trial | None = None,
+) -> Trial:
+    """`earlier` is a trial of the same model on other ground, whose runs are used again where they fit."""
+    dataset, reference = ground.dataset, ground.reference
+    progress(0.05, "Generating over real tiles")
+    same_tiles = earlier is not None and earlier.ground.windows == ground.windows
+    rates = earlier.rates if earlier and same_tiles else ground.run(generator, seed, thresholds.draws)
+    if dataset.target and rates.shape[2] not in (1, len(dataset.attributes)):
+        raise ModelError(f"The model gives {rates.shape[2]} bands, and the target has {len(dataset.attributes)}.")
+    totals = rates[:, :, 0] if rates.shape[2] == 1 else rates.sum(2)
+    cells = ground.flat(totals)
+    halves = cells.reshape(2, -1, cells.shape[-1]).mean(1, dtype=float)
+
+    findings = []
+    for band, covariate in enumerate(dataset.covariates):
+        progress(0.3 + 0.4 * band / len(dataset.covariates), f"Sweeping {covariate.name}")
+        response = measure_response(ground, band, halves, seed, thresholds)
+        sweep: Sweep = (
+            earlier.conditioning.covariates[band].sweep if earlier else measure_sweep(generator, ground, band, seed)
+        )
+        is_input = any(spec.covariate == covariate.name for spec in generator.card.inputs)
+        vote = vote_of(reference.relevance[band], thresholds) if is_input else "no"
+        verdict, evidence = judge_covariate(response, sweep, vote, thresholds)
+        findings.append(
+            CovariateFinding(
+                name=covariate.name,
+                categorical=covariate.categorical,
+                verdict=verdict,
+                evidence=evidence if is_input else "It is not among the model's inputs, so it does not vote.",
+                votes=vote,
+                relevance=reference.relevance[band],
+                response=response,
+                sweep=sweep,
+                article=article_tests(sweep, response, thresholds),
+                rare_classes=rare_classes(response, len(ground.blocks), thresholds) if covariate.categorical else (),
+                judged_at=dataset.grid.length(reference.native[band]),
+            )
+        )
+    noise = measure_noise(ground, totals, generator.card.output.kind == "rate", seed, thresholds)
+    noise_verdict, noise_evidence = judge_noise(noise, thresholds)
+    condition_verdict = judge_condition(findings)
+    conditioning = Conditioning(
+        verdict=judge_overall(condition_verdict, noise_verdict, any(each.votes != "no" for each in findings)),
+        condition_verdict=condition_verdict,
+        noise_verdict=noise_verdict,
+        noise_evidence=noise_evidence,
+        covariates=tuple(findings),
+        noise=noise,
+        held_out=ground.held_out,
+        cells=len(ground.blocks),
+        blocks=ground.block_count,
+    )
+    return Trial(generator, ground, rates, conditioning)

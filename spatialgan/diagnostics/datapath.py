@@ -1,0 +1,147 @@
+"""The search for a data-path fault: does another card make the same network agree with the data?"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spatialgan.diagnostics.blocks import ratio
+from spatialgan.diagnostics.candidates import Candidate, candidates
+from spatialgan.diagnostics.checks.forbidden import forbidden_means
+from spatialgan.diagnostics.conditioning import Conditioning, Trial, run_trial
+from spatialgan.diagnostics.ground import Ground
+from spatialgan.diagnostics.thresholds import Thresholds
+from spatialgan.diagnostics.verdicts import CONDITION_FAULTS
+from spatialgan.errors import ModelError
+from spatialgan.models.card import Card
+from spatialgan.records import Progress, Result, no_progress
+
+SCREENED_CELLS = 16_384
+FINALISTS = 4
+LEVEL_WEIGHT, FORBIDDEN_WEIGHT = 0.25, 0.1
+STANDARD_ERRORS = 2.5
+TIE = 0.01
+
+
+class DataPathFix(Result):
+    covariate: str
+    change: str
+    kind: str
+    alternatives: tuple[str, ...]  # changes that fit as well, so the data cannot choose between them
+    card: Card
+    misfit_before: float
+    misfit_after: float
+    after: Conditioning
+
+
+@dataclass(frozen=True)
+class Misfit:
+    shape: float  # 0 where the mean output has the baseline's shape, and 1 for a flat model
+    level: float  # the log of the total's ratio
+    on_forbidden: bool = False
+    errors: np.ndarray | None = None  # against the observed values, by block
+
+    @property
+    def score(self) -> float:
+        return self.shape + LEVEL_WEIGHT * min(self.level**2, 4) + FORBIDDEN_WEIGHT * self.on_forbidden
+
+
+def _misfit(halves: np.ndarray, expected: np.ndarray) -> Misfit:
+    """From two independent outputs, whose product leaves the model's noise out."""
+    wanted = expected / expected.mean()
+    weights = 1 / (wanted + 0.5)
+    off = ratio(halves, halves.mean()) - wanted
+    shape = float(ratio(weights @ (off[0] * off[1]), weights @ (1 - wanted) ** 2))
+    # Wild outputs can make the product very negative by chance.
+    return Misfit(abs(shape), float(np.log(max(halves.mean(), 1e-30) / expected.mean())))
+
+
+def _misfit_over(ground: Ground, rates: np.ndarray, thresholds: Thresholds) -> Misfit:
+    halves = ground.flat(rates.sum(2)).reshape(2, len(rates) // 2, -1).mean(1, dtype=float)
+    misfit = _misfit(halves, ground.expected)
+    forbidden = forbidden_means(ground, rates, False, thresholds)
+    weights = 1 / (ground.expected / ground.expected.mean() + 0.5)
+    errors = np.bincount(ground.blocks, weights * (halves - ground.observed).prod(0))
+    spills = forbidden is not None and forbidden.before_mask > max(forbidden.limit, 0.01 * ground.observed.mean())
+    return Misfit(misfit.shape, misfit.level, spills, errors)
+
+
+def find_fix(trial: Trial, seed: int, thresholds: Thresholds, progress: Progress = no_progress) -> DataPathFix | None:
+    generator, ground = trial.generator, trial.ground
+    if not ground.observed.any() or all(finding.votes == "no" for finding in trial.conditioning.covariates):
+        return None
+    before = _misfit_over(ground, trial.rates, thresholds)
+    if before.score < thresholds.fix_least_gain:
+        return None
+
+    finalists = _screen(trial, seed, thresholds, progress)
+    judged = []
+    for candidate in finalists:
+        try:
+            after = _misfit_over(ground, ground.run(generator.with_card(candidate.card), seed, 4), thresholds)
+        except ModelError:
+            continue
+        if _restores(before, after, candidate, thresholds):
+            judged.append((after, candidate))
+    if not judged:
+        return None
+    progress(0.97, "Confirming a fix")
+    after, best = min(judged, key=lambda pair: pair[0].score + pair[1].handicap)
+    confirmed = run_trial(generator.with_card(best.card), ground, seed, thresholds).conditioning
+    if confirmed.condition_verdict in CONDITION_FAULTS:
+        return None
+    return DataPathFix(
+        covariate=best.covariate,
+        change=best.change,
+        kind=best.kind,
+        alternatives=tuple(
+            other.change for misfit, other in judged if other is not best and misfit.score < after.score + TIE
+        ),
+        card=best.card,
+        misfit_before=before.score,
+        misfit_after=after.score,
+        after=confirmed,
+    )
+
+
+def _screen(trial: Trial, seed: int, thresholds: Thresholds, progress: Progress) -> list[Candidate]:
+    """Try every candidate on a few tiles, and keep the best of those that help there."""
+    generator, ground = trial.generator, trial.ground
+    # The tiles in which the model is furthest off show most.
+    off = (np.sqrt(trial.rates.sum(2).mean(0)) - np.sqrt(ground.expected_map)) ** 2 * ground.tiles.allowed
+    count = max(1, SCREENED_CELLS // generator.card.tile**2)
+    chosen = sorted({*ground.typical_tiles(SCREENED_CELLS), *np.argsort(-off.sum((1, 2)))[: count // 2].tolist()})
+    tiles = ground.dataset.study.scene.tiles([ground.windows[index] for index in chosen])
+    expected = ground.expected_map[chosen][tiles.valid].astype(float)
+
+    def score(card: Card) -> float:
+        try:
+            rates = generator.with_card(card).rates(tiles, ground.dataset.names, seed, 2)
+        except ModelError:
+            return np.inf
+        return _misfit(rates.sum(2)[:, tiles.valid].astype(float), expected).score
+
+    tried = candidates(generator, ground, seed, trial.conditioning.leading.name)
+    scores = []
+    for number, candidate in enumerate(tried):
+        progress(0.8 + 0.15 * number / len(tried), "Trying data-path faults")
+        scores.append(score(candidate.card) + candidate.handicap / 2)
+    to_beat = score(generator.card) * (1 + thresholds.fix_remaining_share) / 2
+    return [tried[index] for index in np.argsort(scores, kind="stable")[:FINALISTS] if scores[index] < to_beat]
+
+
+def _restores(before: Misfit, after: Misfit, candidate: Candidate, thresholds: Thresholds) -> bool:
+    least = thresholds.fix_least_gain
+    if (
+        after.score > min(before.score - least, before.score * thresholds.fix_remaining_share)
+        or after.shape > before.shape + least / 2
+    ):
+        return False
+    # Stretching a covariate props up any weak model, but only the true scaling also gets the total right.
+    if candidate.kind == "standardisation" and abs(after.level) > np.log1p(2 * thresholds.total_tolerance):
+        return False
+    if before.on_forbidden and not after.on_forbidden:
+        return True
+    assert before.errors is not None and after.errors is not None
+    # A signed root keeps one wild block from hiding an improvement everywhere.
+    saved = np.sign(before.errors - after.errors) * np.sqrt(np.abs(before.errors - after.errors))
+    return bool(saved.mean() > STANDARD_ERRORS * saved.std() / np.sqrt(len(saved)))

@@ -1,0 +1,70 @@
+"""The other way to keep houses out of the lake: generate with no condition, and reject the samples that break the rule."""
+
+import numpy as np
+
+from spatialgan.data.dataset import Dataset
+from spatialgan.data.grid import block_sum
+from spatialgan.diagnostics.ground import ground_for
+from spatialgan.diagnostics.response import NAN
+from spatialgan.models.generator import Generator
+from spatialgan.records import Result
+
+SIDES = (4, 8, 16, 32, 64)
+DRAWS = 32
+EMPTIEST_SHARE = 0.05
+
+
+class Filtered(Result):
+    size: str
+    tried: int
+    acceptance: float
+    distortion: float  # the accepted samples' mean on allowed cells, over that of all samples
+
+
+class Filtering(Result):
+    rule: str
+    by_size: tuple[Filtered, ...]
+
+    @property
+    def finding(self) -> str:
+        if not self.by_size:
+            return "No square holds both banned and allowed cells, so filtering was not measured."
+        finding = f"With no condition and the rule '{self.rule}', " + ", ".join(
+            f"{each.acceptance:.1%} of samples {each.size} wide" for each in (self.by_size[0], self.by_size[-1])
+        )
+        kept = [each for each in self.by_size if each.acceptance > 0 and each.distortion >= 0]
+        distortion = (
+            f" At {kept[0].size}, those hold {kept[0].distortion:.0%} of the usual amount on their allowed cells."
+            if kept
+            else ""
+        )
+        return f"{finding} are accepted.{distortion}"
+
+
+def measure_filtering(generator: Generator, dataset: Dataset, seed: int = 0) -> Filtering:
+    """Over the squares that hold both banned and allowed cells."""
+    ground = ground_for(generator, dataset, held_out=False, most_cells=150_000)
+    assert ground is not None
+    banned, rule = ground.tiles.forbidden & ground.tiles.inside & ground.owned, "nothing on forbidden cells"
+    if not banned.any():
+        banned = ground.scored & (ground.expected_map <= np.quantile(ground.expected, EMPTIEST_SHARE))
+        rule = f"nothing on the {EMPTIEST_SHARE:.0%} of cells where least is expected, since no cell is forbidden"
+    allowed = ground.scored & ~banned
+    samples = generator.samples(ground.run(generator, seed, DRAWS), seed).sum(2)
+    by_size = []
+    for side in SIDES:
+        mixed = (block_sum(banned * 1, side) > 0) & (block_sum(allowed * 1, side) > 0)
+        accepted = block_sum(samples * banned, side)[:, mixed] == 0
+        amounts = block_sum(samples * allowed, side)[:, mixed]
+        usual = (amounts.mean(0) * accepted).sum()
+        if mixed.any():
+            distortion = float(amounts[accepted].sum() / usual) if usual else NAN
+            by_size.append(
+                Filtered(
+                    size=dataset.grid.length(side),
+                    tried=accepted.size,
+                    acceptance=float(accepted.mean()),
+                    distortion=distortion,
+                )
+            )
+    return Filtering(rule=rule, by_size=tuple(by_size))

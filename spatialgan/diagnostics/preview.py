@@ -1,0 +1,72 @@
+"""Samples for looking at: a map of the region, and one tile under edits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from spatialgan.data.dataset import Dataset, Scene
+from spatialgan.data.grid import Grid, Window, paste
+from spatialgan.diagnostics.ground import Ground, ground_for, tile_windows
+from spatialgan.diagnostics.sweep import edited, middle_square
+from spatialgan.models.generator import Generator
+
+MAP_SIDE = 512
+GRID_LEVELS, GRID_SEEDS = 8, 3
+
+
+@dataclass(frozen=True)
+class Preview:
+    grid: Grid
+    scene: Scene
+    before_mask: np.ndarray  # one sample's total, NaN outside
+    after_mask: np.ndarray
+    masks: bool
+
+
+def preview_map(generator: Generator, dataset: Dataset, seed: int = 0) -> Preview:
+    shown = dataset.showcase(MAP_SIDE)
+    scene = dataset.read(shown) if dataset.study.sampled else dataset.study.scene.cut(shown)
+    pairs = [pair for pair in tile_windows(scene.inside.shape, generator.card.tile) if scene.cut(pair[0]).inside.any()]
+    rates = generator.rates_over(scene, dataset.names, [window for _, window in pairs], seed)
+    sample = np.zeros(scene.inside.shape, np.float32)
+    for (_, window), tile in zip(pairs, generator.samples(rates, seed)[0].sum(1), strict=True):
+        paste(tile, window, sample, Window(0, 0, *sample.shape))
+    sample[~scene.inside] = np.nan
+    masked = np.where(scene.forbidden & scene.inside & generator.masks, 0, sample)
+    return Preview(dataset.grid.part(shown), scene, sample, masked, generator.masks)
+
+
+def playground(generator: Generator, dataset: Dataset) -> tuple[Ground, list[int]]:
+    """The ground, and its well-filled tiles from the busiest down."""
+    ground = ground_for(generator, dataset, held_out=False)
+    assert ground is not None
+    return ground, ground.typical_tiles(12 * generator.card.tile**2)[::-1]
+
+
+def tile_sample(generator: Generator, dataset: Dataset, tile: Scene, seed: int) -> np.ndarray:
+    """A stack of one tile to its (rows, columns) output before any mask or Poisson draw."""
+    return np.where(tile.inside[0], generator.rates(tile, dataset.names, seed)[0, 0].sum(0), np.nan)
+
+
+def noise_by_level(generator: Generator, dataset: Dataset, band: int) -> tuple[np.ndarray, list[str]]:
+    """(noise seeds, levels, rows, columns): the edited middle of the busiest tile, with the levels' labels."""
+    ground, busiest = playground(generator, dataset)
+    tile, levels = dataset.study.scene.tiles([ground.windows[busiest[0]]]), ground.reference.levels[band]
+    shown = np.unique(np.linspace(0, len(levels) - 1, GRID_LEVELS).round().astype(int))
+    side = generator.card.tile
+    middle, stride = slice(side // 4, side - side // 4), max(1, side // 128)
+    tiles = [edited(tile, band, levels.values[level], middle_square(side)) for level in shown]
+    samples = np.stack([generator.rates(each, dataset.names, 0, GRID_SEEDS)[:, 0].sum(1) for each in tiles], 1)
+    return samples[..., middle, middle][..., ::stride, ::stride], [levels.labels[level] for level in shown]
+
+
+def inside_outline(x: Sequence[float], y: Sequence[float], side: int) -> np.ndarray:
+    """The cells of a tile within a drawn outline, or within the box between two corners."""
+    picture = Image.new("1", (side, side))
+    corners = [(round(column), round(row)) for column, row in zip(x, y, strict=True)]
+    if len(corners) == 2:
+        corners = [corners[0], (corners[0][0], corners[1][1]), corners[1], (corners[1][0], corners[0][1])]
+    ImageDraw.Draw(picture).polygon(corners, fill=1)
+    return np.array(picture)

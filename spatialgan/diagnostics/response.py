@@ -1,0 +1,107 @@
+"""The response curve: mean output by covariate level over real tiles, beside the observed means."""
+
+import numpy as np
+
+from spatialgan.diagnostics.blocks import interval, ratio, resampling_weights, sums_by
+from spatialgan.diagnostics.ground import Ground
+from spatialgan.diagnostics.thresholds import Thresholds
+from spatialgan.records import Result
+
+MOST_NOISE_SHARE = 0.4  # of the observed curve's square; a larger correction would be noisier than the bias
+LOG_FLOOR = 0.1
+NAN = float("nan")
+
+
+class Curve(Result):
+    """Means per cell by level, in the target's units."""
+
+    mean: tuple[float, ...]
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    overall: float
+
+    def relative(self) -> "Curve":
+        """Divided by the overall mean, so that only the shape is left."""
+        mean, low, high = (tuple(ratio(np.array(part), self.overall)) for part in (self.mean, self.low, self.high))
+        return Curve(mean=mean, low=low, high=high, overall=1.0)
+
+
+class Response(Result):
+    labels: tuple[str, ...]
+    values: tuple[float, ...]
+    shares: tuple[float, ...]  # of the scored area
+    generated: Curve
+    movement: float  # root mean square of the generated curve about its mean, over that mean
+    observed: Curve | None = None
+    gain: float = NAN
+    gain_interval: tuple[float, float] = (NAN, NAN)
+    amplitude: float = NAN
+    agreement: float = NAN
+    agreement_interval: tuple[float, float] = (NAN, NAN)
+    log_agreement: float = NAN
+
+
+def centred(sums: np.ndarray, areas: np.ndarray) -> np.ndarray:
+    """Means by level over the overall mean, minus 1; 0 for a level with no area, or if there is nothing at all."""
+    overall = ratio(sums.sum(-1, keepdims=True), areas.sum(-1, keepdims=True))
+    return (ratio(ratio(sums, areas), overall) - 1) * (areas > 0) * (overall > 0)
+
+
+def product(first: np.ndarray, second: np.ndarray, areas: np.ndarray) -> np.ndarray:
+    return ratio((areas * first * second).sum(-1), areas.sum(-1))
+
+
+def measure_response(ground: Ground, band: int, halves: np.ndarray, seed: int, thresholds: Thresholds) -> Response:
+    """`halves` is (2, scored cells): the mean of each half of the draws, whose noise is independent."""
+    levels = ground.reference.levels[band]
+    shape = (ground.block_count, len(levels))
+    cells = np.stack([ground.area, ground.observed, ground.expected, *halves])
+    by_block = sums_by(ground.blocks * len(levels) + ground.levels[band], shape[0] * shape[1], cells).reshape(
+        -1, *shape
+    )
+    present = by_block[0].sum(0) > 0
+    # Row 0 is the ground as it is; the rest are resamples of its blocks.
+    weights = np.vstack([np.ones(shape[0]), resampling_weights(shape[0], thresholds.resamples, seed)])
+    areas, observed, expected, first, second = weights @ by_block[..., present]
+    generated = (first + second) / 2
+
+    def curve(sums: np.ndarray) -> Curve:
+        means = np.where(areas > 0, ratio(sums, areas), ratio(sums[0], areas[0]))
+        low, high = np.quantile(means[1:], [(1 - thresholds.interval) / 2, (1 + thresholds.interval) / 2], 0)
+        return Curve(mean=tuple(means[0]), low=tuple(low), high=tuple(high), overall=sums[0].sum() / areas[0].sum())
+
+    o, g = centred(observed, areas), centred(generated, areas)
+    generated_square = product(centred(first, areas), centred(second, areas), areas).clip(0)
+    response = Response(
+        labels=tuple(np.array(levels.labels)[present]),
+        values=tuple(levels.values[present]),
+        shares=tuple(areas[0] / areas[0].sum()),
+        generated=curve(generated),
+        movement=np.sqrt(generated_square[0]),
+    )
+    if not ground.dataset.target:
+        return response
+
+    # Sampling noise inflates the observed curve's square: once as it is, and twice in a resample.
+    unexplained = o - centred(expected, areas)
+    noise = product(*[unexplained[1:] - unexplained[0]] * 2, areas[0]).mean()
+    square = product(o, o, areas)
+    noise = min(noise, MOST_NOISE_SHARE * square[0])
+    square = np.maximum(square - noise * np.where(np.arange(len(square)) == 0, 1, 2), square / 4)
+    gains = ratio(product(g, o, areas), square)
+    amplitudes = np.sqrt(ratio(generated_square, square))
+    agreements = ratio(gains, np.maximum(amplitudes, np.abs(gains)))
+    logs = np.log(np.stack([o[0], g[0]]) + 1 + LOG_FLOOR)
+    logs -= product(logs, np.ones(1), areas[0])[:, None]
+    measured = {
+        "observed": curve(observed),
+        "gain": float(gains[0]),
+        "gain_interval": interval(gains[1:], thresholds.interval),
+        "amplitude": float(amplitudes[0]),
+        "agreement": float(agreements[0]),
+        "agreement_interval": interval(agreements[1:], thresholds.interval),
+        "log_agreement": float(
+            ratio(product(logs[0], logs[1], areas[0]), np.sqrt(product(logs, logs, areas[0]).prod()))
+        ),
+    }
+    return response.model_copy(update=measured)

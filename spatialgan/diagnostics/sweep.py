@@ -1,0 +1,88 @@
+"""The fixed-noise sweep: set one covariate in part of a real tile, and see what the output does."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from spatialgan.data.dataset import Scene
+from spatialgan.diagnostics.blocks import ratio
+from spatialgan.diagnostics.ground import Ground
+from spatialgan.diagnostics.response import NAN, centred, product
+from spatialgan.models.generator import Generator
+from spatialgan.records import Result
+
+SWEPT_CELLS = 16_384
+
+
+class Sweep(Result):
+    labels: tuple[str, ...]
+    values: tuple[float, ...]
+    generated: tuple[float, ...]  # mean per edited cell
+    whole_tile: tuple[float, ...]  # the article's form: a tile's total when all of it is set to the level
+    movement: float
+    expected: tuple[float, ...] | None = None  # the same edit on the baseline
+    gain: float = NAN
+    amplitude: float = NAN
+
+
+def middle_square(side: int) -> np.ndarray:
+    """The part of a tile that is edited. The rest stays real, which normalisation layers need."""
+    square = np.zeros((side, side), bool)
+    square[side // 4 : side - side // 4, side // 4 : side - side // 4] = True
+    return square
+
+
+def edited(tiles: Scene, band: int, value: float, where: np.ndarray) -> Scene:
+    covariates = tiles.covariates.copy()
+    cells = covariates[..., band, :, :]
+    cells[where & np.isfinite(cells)] = value
+    return replace(tiles, covariates=covariates)
+
+
+def sweep_tiles(ground: Ground) -> Scene:
+    return ground.dataset.study.scene.tiles([ground.windows[index] for index in ground.typical_tiles(SWEPT_CELLS)])
+
+
+def measure_sweep(generator: Generator, ground: Ground, band: int, seed: int, tiles: Scene | None = None) -> Sweep:
+    """Forbidden cells are left out of every mean, so that a hard mask cannot pass for a response."""
+    levels, baseline = ground.reference.levels[band], ground.reference.baseline
+    tiles = tiles or sweep_tiles(ground)
+    middle = middle_square(generator.card.tile)
+    # The last tile is run twice: its second copy is edited all over.
+    batch = Scene(*(np.concatenate([cells, cells[-1:]]) for cells in tiles.arrays()))
+    where = np.stack([middle] * len(tiles.inside) + [np.ones_like(middle)])
+    outputs = np.stack(
+        [
+            generator.rates(edited(batch, band, value, where), ground.dataset.names, seed)[0].sum(1)
+            for value in levels.values
+        ]
+    ).astype(float)
+    measured = tiles.allowed & middle
+    in_middle = (outputs[:, :-1] * measured).sum((2, 3)).T
+    in_tile = (outputs[:, :-1] * tiles.allowed).sum((2, 3)).T
+    shares = np.bincount(ground.levels[band], ground.area, len(levels)) / ground.area.sum()
+
+    def movement_of(sums: np.ndarray, mean_sums: np.ndarray) -> float:
+        """Tile by tile, so that opposite reactions do not cancel."""
+        return float(
+            ratio(np.sqrt(np.square(sums - (sums @ shares)[:, None]) @ shares).sum(), (mean_sums @ shares).sum())
+        )
+
+    # A reaction that shows up elsewhere in the tile is a reaction too.
+    movement = max(movement_of(in_middle, in_middle), movement_of(in_tile, in_middle))
+    sweep = Sweep(
+        labels=levels.labels,
+        values=tuple(levels.values),
+        generated=tuple(ratio(in_middle.sum(0), measured.sum())),
+        whole_tile=tuple((outputs[:, -1] * tiles.inside[-1]).sum((1, 2))),
+        movement=movement,
+    )
+    if baseline is None or not measured.any():
+        return sweep
+    cells = tiles.covariates.swapaxes(0, 1)[:, measured]
+    rest = baseline.predict(cells, tiles.area[measured]) / np.exp(baseline.effect(band, cells[band]))
+    expected = rest.mean() * np.exp(baseline.effect(band, levels.values))
+    o, g = (centred(curve * shares, shares) for curve in (expected, np.array(sweep.generated)))
+    square = product(o, o, shares)
+    gain, amplitude = float(ratio(product(g, o, shares), square)), float(ratio(movement, np.sqrt(square)))
+    return sweep.model_copy(update={"expected": tuple(expected.tolist()), "gain": gain, "amplitude": amplitude})

@@ -1,0 +1,39 @@
+"""Every error that a user can cause. Each message is one sentence: the problem, the value and the way out."""
+
+from typing import Any
+
+
+class SpatialGanError(Exception):
+    """The root of all expected errors."""
+
+
+class DataError(SpatialGanError):
+    """A data set, or one of its files, cannot serve."""
+
+
+class ModelError(SpatialGanError):
+    """A model cannot be loaded or run."""
+
+
+class NotAGeneratorError(ModelError):
+    """The file is a discriminator or no model at all, so a triage passes over it."""
+
+
+class MissingCardError(ModelError):
+    """A foreign model has no card. `about` is what its file says, from which one can be drafted."""
+
+    about: Any = None
+
+
+class RunError(SpatialGanError):
+    """Training cannot start or go on."""
+
+
+class OutputError(SpatialGanError):
+    """A result cannot be written."""
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, cut down to fit inside one of our sentences."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:300].rstrip(".") if lines else type(error).__name__

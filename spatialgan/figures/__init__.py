@@ -1,0 +1,1 @@
+"""Results in, plotly figures out, for the pages and the report alike."""

@@ -1,0 +1,34 @@
+"""The numbers behind any of our figures, as a table."""
+
+import html
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+
+def figure_table(figure: go.Figure) -> pd.DataFrame:
+    parts = []
+    for trace in figure.data:
+        name = html.unescape(trace.name or "")
+        if trace.type == "heatmap":
+            cells = np.asarray(trace.z, float)
+            rows, columns = np.nonzero(np.isfinite(cells))
+            values = (
+                np.array(trace.meta["codes"])[cells[rows, columns].astype(int)] if trace.meta else cells[rows, columns]
+            )
+            parts.append(pd.DataFrame({"series": name, "row": rows, "column": columns, "value": values}))
+        elif name and any(value is not None for value in trace.y):
+            part = pd.DataFrame(
+                {
+                    "series": name,
+                    "x": _labelled(trace.x, figure.layout.xaxis),
+                    "y": _labelled(trace.y, figure.layout.yaxis),
+                }
+            )
+            parts.append(part.assign(y=part.y + trace.base, low=trace.base) if getattr(trace, "base", None) else part)
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+
+
+def _labelled(places: tuple, axis: go.layout.XAxis | go.layout.YAxis) -> list:
+    return [html.unescape(axis.ticktext[place]) for place in places] if axis.ticktext else list(places)

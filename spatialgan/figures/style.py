@@ -1,0 +1,95 @@
+"""Colours that mean the same everywhere and read on light and dark, and the layout that figures share."""
+
+import html
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import plotly.graph_objects as go
+
+from spatialgan.diagnostics.verdicts import Verdict
+
+Trace = dict[str, Any]
+
+# From Okabe and Ito's and Paul Tol's colour-blind-safe palettes.
+BLUE, ORANGE, GREEN, PINK, SKY, RED, GREY = "#2b83c6", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#858b94"
+SERIES = (BLUE, ORANGE, GREEN, PINK, SKY, RED, "#999933", "#8877cc")
+GENERATED, OBSERVED = BLUE, GREY
+ARRANGEMENT_COLOURS = {
+    "generator only": RED,
+    "concatenation": ORANGE,
+    "projection": BLUE,
+    "projection + mismatch": GREEN,
+}
+VERDICT_COLOURS: dict[Verdict, str] = {
+    "healthy": GREEN,
+    "flat": RED,
+    "weak": ORANGE,
+    "inverted": PINK,
+    "collapsed": SKY,
+    "unrelated": "#8877cc",
+    "exaggerated": "#999933",
+    "inconclusive": GREY,
+    "broken": "#cc3344",
+}
+LONGEST_LABEL = 26
+
+
+def text(value: str, longest: int | None = None) -> str:
+    """Plotly reads tags and links in any label, so users' text is escaped."""
+    if longest and len(value) > longest:
+        value = f"{value[: longest - 9]}…{value[-8:]}"
+    return html.escape(value, quote=False)
+
+
+def faded(colour: str, opacity: float = 0.2) -> str:
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red},{green},{blue},{opacity})"
+
+
+def group_colour(name: str, position: int) -> str:
+    return ARRANGEMENT_COLOURS.get(name, SERIES[position % len(SERIES)])
+
+
+def figure(traces: Sequence[Trace], height: int = 320, **layout: Any) -> go.Figure:
+    shared = {
+        "height": height,
+        "margin": {"l": 10, "r": 10, "t": 34, "b": 10},
+        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
+    }
+    # Validating every property would take longer than the diagnosis; the tests validate instead.
+    return go.Figure({"data": list(traces), "layout": shared | layout}, _validate=False)
+
+
+def axis(title: str = "", **options: Any) -> dict[str, Any]:
+    return {"title": {"text": text(title)}, "automargin": True} | options
+
+
+def level_axis(labels: Sequence[str], title: str = "") -> dict[str, Any]:
+    """Levels stand at 0, 1, 2 and so on, so that two with one label are never merged."""
+    ticks = {"tickvals": list(range(len(labels))), "ticktext": [text(label, LONGEST_LABEL) for label in labels]}
+    crowded = {"tickangle": 45, "tickfont": {"size": 10}} if len(labels) > 10 else {}
+    return axis(title, range=[-0.5, len(labels) - 0.5], zeroline=False, showgrid=False, **ticks, **crowded)
+
+
+def line(
+    name: str, x: Sequence[Any], y: Sequence[float | None], colour: str, dash: str = "solid", **options: Any
+) -> Trace:
+    style = {"line": {"color": colour, "dash": dash, "width": 2.2}, "marker": {"color": colour, "size": 7}}
+    return (
+        {"type": "scatter", "name": text(name), "x": list(x), "y": list(y), "mode": "lines+markers"} | style | options
+    )
+
+
+def band(
+    name: str, x: Sequence[Any], low: Sequence[float], high: Sequence[float], colour: str, **options: Any
+) -> list[Trace]:
+    edge = {"mode": "lines", "line": {"width": 0}, "showlegend": False, "hoverinfo": "skip"}
+    return [
+        line(f"{name}, low", x, low, colour) | edge | options | {"showlegend": False},
+        line(f"{name}, high", x, high, colour) | edge | {"fill": "tonexty", "fillcolor": faded(colour)} | options,
+    ]
+
+
+def number(value: float | None, digits: int = 2) -> str:
+    return "–" if value is None or math.isnan(value) else f"{value:.{digits}f}"

@@ -1,0 +1,24 @@
+"""Sizes past which input is refused before anything is allocated."""
+
+from spatialgan.errors import DataError, SpatialGanError
+
+CELLS = 4_000_000_000
+COVARIATES = 64
+ATTRIBUTES = 32
+BANDS = 4096
+CLASSES = 256
+CLASS_CODE = 2**24  # codes travel as float32, which is exact up to here
+SOURCE_PIXELS_PER_CELL = 4096**2
+POINTS = 20_000_000
+TABLE_BYTES = 2 * 2**30
+SETTINGS_BYTES = 2**20
+MODEL_BYTES = 2 * 2**30
+MODEL_MEMORY_BYTES = 6 * 2**30
+MODEL_CALL_SECONDS = 120.0
+TILE = 2048
+SAMPLES = 1024
+
+
+def require_within(value: float, limit: float, what: str, error: type[SpatialGanError] = DataError) -> None:
+    if value > limit:
+        raise error(f"{what} is {value:,.0f}, past the limit of {limit:,.0f}.")

@@ -1,0 +1,1 @@
+"""Generators of any file format behind one interface."""

@@ -1,0 +1,36 @@
+"""The HTML templates, with escaping always on."""
+
+from collections.abc import Mapping, Sequence
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from spatialgan.diagnostics.verdicts import FOUR_SHAPES, VERDICTS, Verdict, labelled
+from spatialgan.figures.sketches import shape_sketch
+from spatialgan.figures.style import VERDICT_COLOURS, faded
+from spatialgan.figures.tables import HELP
+
+TEMPLATES = Environment(
+    loader=PackageLoader("spatialgan.report", "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+)
+
+
+def rows_table(rows: Sequence[Mapping[str, str]], thumbnails: str | None = None) -> str:
+    """Rows of text, with a line of help under them for each statistic. The column `thumbnails` holds our own pictures."""
+    return TEMPLATES.get_template("rows.html").render(rows=rows, help=HELP, thumbnails=thumbnails)
+
+
+def shapes_table(verdict: Verdict | None) -> str:
+    """The four shapes beside a healthy one, with this verdict's row lit, and added if it is not among them."""
+    shown: list[Verdict] = ["healthy", *FOUR_SHAPES]
+    shown += [verdict] if verdict and verdict not in shown else []
+    rows = [
+        {
+            "name": labelled(each),
+            "shape": VERDICTS[each],
+            "sketch": shape_sketch(each),
+            "lit": each == verdict,
+            "colour": faded(VERDICT_COLOURS[each], 0.18),
+        }
+        for each in shown
+    ]
+    return TEMPLATES.get_template("shapes.html").render(rows=rows)

@@ -1,0 +1,1 @@
+"""Training our generator: patches, losses, the loop and its run folder."""

@@ -1,0 +1,1 @@
+"""Many models at once: triage, comparison, the result cache and the executor."""

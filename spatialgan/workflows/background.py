@@ -1,0 +1,134 @@
+"""Runs and comparisons in child processes, which outlive the page and the server and queue for the machine."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import filelock
+import psutil
+
+from spatialgan.data.dataset import Dataset
+from spatialgan.data.loading import load_dataset
+from spatialgan.errors import RunError, SpatialGanError
+from spatialgan.models.foreign.sandbox import child_command
+from spatialgan.storage import workspace_folder, write_whole
+from spatialgan.training.run import Plan, Run, Status, record_process
+from spatialgan.training.settings import TrainSettings
+
+REQUEST = ".request.json"
+
+
+def start_run(dataset: Dataset, folder: Path, confined: bool, **settings: Any) -> Run:
+    run = Run(folder)
+    dataset.require_target()
+    run.save_plan(
+        Plan(
+            dataset=dataset.source, dataset_fingerprint=dataset.fingerprint, settings=TrainSettings.checked(**settings)
+        )
+    )
+    return _launch(run, {"dataset": dataset.source, "confined": confined})
+
+
+def start_comparison(dataset: Dataset, folder: Path, confined: bool, **options: Any) -> Run:
+    """The comparison's folder has a status like a run's."""
+    dataset.require_target()
+    return _launch(Run(folder), {"dataset": dataset.source, "confined": confined, "compare": options})
+
+
+def requested_dataset(folder: Path) -> str | None:
+    return json.loads((folder / REQUEST).read_text())["dataset"] if (folder / REQUEST).is_file() else None
+
+
+def resume(run: Run) -> Run:
+    if run.status().active:
+        raise RunError(f"{run.folder.name} is still going.")
+    return _launch(run, json.loads((run.folder / REQUEST).read_text()))
+
+
+def stop(run: Run) -> None:
+    """A run stops after its step. A comparison's processes are ended; its runs resume from their snapshots."""
+    status = run.status()
+    if status.active and run.exists:
+        run.request_stop()
+    elif status.active:
+        with suppress(psutil.Error):
+            leader = psutil.Process(json.loads(run.process_path.read_text())[0])
+            for process in [leader, *leader.children(recursive=True)]:
+                process.kill()
+        run.save_status(status.model_copy(update={"state": "stopped"}))
+
+
+def _launch(run: Run, request: dict[str, Any]) -> Run:
+    write_whole(run.folder / REQUEST, json.dumps(request))
+    run.stop_path.unlink(missing_ok=True)
+    run.save_status(run.status().model_copy(update={"state": "queued", "message": ""}))
+    command, environment = child_command(__name__, str(run.folder))
+    with (run.folder / ".log").open("ab") as log:
+        child = subprocess.Popen(
+            command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+        )
+    record_process(run.process_path, child.pid)
+    threading.Thread(target=child.wait, daemon=True).start()
+    return run
+
+
+@contextmanager
+def _turn(run: Run) -> Iterator[bool]:
+    """Wait for a free slot, leaving a core to the dashboard. Yields False if the job is stopped first."""
+    (workspace_folder() / "queue").mkdir(parents=True, exist_ok=True)
+    slots = [
+        filelock.FileLock(workspace_folder() / "queue" / f"slot-{number}")
+        for number in range(max(1, (os.cpu_count() or 1) // 2))
+    ]
+    while not run.stop_path.exists() and run.folder.exists():
+        for slot in slots:
+            try:
+                slot.acquire(timeout=0.2 / len(slots))
+            except filelock.Timeout:
+                continue
+            try:
+                yield True
+            finally:
+                slot.release()
+            return
+    yield False
+
+
+def _work(run: Run) -> None:
+    request = json.loads((run.folder / REQUEST).read_text())
+    with _turn(run) as reached:
+        if not reached:
+            if run.folder.exists():
+                run.save_status(run.status().model_copy(update={"state": "stopped"}))
+            return
+        dataset = load_dataset(request["dataset"], request["confined"])
+        if "compare" in request:
+            from spatialgan.workflows.compare import compare
+
+            compare(
+                dataset,
+                run.folder,
+                progress=lambda _, doing: run.save_status(Status(state="running", message=doing)),
+                **request["compare"],
+            )
+            run.save_status(Status(state="finished"))
+        else:
+            from spatialgan.training.loop import train
+
+            train(dataset, run.folder, resume=True)
+
+
+if __name__ == "__main__":
+    if hasattr(os, "nice"):
+        os.nice(10)  # the page stays quick while this trains
+    job = Run(Path(sys.argv[1]))
+    try:
+        _work(job)
+    except SpatialGanError as error:
+        job.save_status(job.status().model_copy(update={"state": "failed", "message": str(error)}))

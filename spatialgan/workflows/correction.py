@@ -1,0 +1,30 @@
+"""Applying a data-path fix. The original is never touched."""
+
+from pathlib import Path
+
+from spatialgan.diagnostics.diagnosis import Diagnosis
+from spatialgan.errors import ModelError, OutputError
+from spatialgan.models.loading import is_native, load_model
+from spatialgan.storage import require_new, write_whole
+
+
+def corrected_suffix(diagnosis: Diagnosis) -> str:
+    """Our models carry their card inside, so a fix gives a new model; for any other it gives a new card."""
+    path = Path(diagnosis.model)
+    return ".safetensors" if path.is_file() and is_native(path) else ".toml"
+
+
+def save_corrected(diagnosis: Diagnosis, path: str | Path, overwrite: bool = False) -> Path:
+    path, fix, suffix = Path(path), diagnosis.data_path_fix, corrected_suffix(diagnosis)
+    if fix is None:
+        raise ModelError(f"No data-path fix was found for {Path(diagnosis.model).name}, so there is nothing to save.")
+    if path.suffix.lower() != suffix:
+        raise OutputError(f"The correction for {Path(diagnosis.model).name} is a {suffix} file, unlike {path.name}.")
+    require_new(path, overwrite)
+    if suffix == ".toml":
+        write_whole(path, fix.card.as_toml())
+    else:
+        from spatialgan.models.native import save_model
+
+        save_model(load_model(diagnosis.model).with_card(fix.card), path)
+    return path

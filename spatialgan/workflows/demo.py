@@ -1,0 +1,82 @@
+"""The models that ship with the built-in town, and the recipe that rebuilds them."""
+
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from spatialgan.data.town import FOREST, SUBURB
+from spatialgan.records import Progress, no_progress
+from spatialgan.training.run import Run, runs_in
+
+FOLDER = Path(__file__).parents[1] / "demo"
+
+
+@dataclass(frozen=True)
+class Example:
+    note: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    keeps_snapshots: bool = False
+    swapped_classes: tuple[int, int] | None = None
+
+
+FIRST_EXAMPLE = "flat"
+EXAMPLES = {
+    "healthy": Example("Trained on the town with the default settings. No fault was put in."),
+    "flat": Example(
+        "Trained on the town with the condition given to the generator only, for 200 steps. The seed and length were chosen "
+        "to show a flat response; trained for longer, this arrangement drifts in an arbitrary direction.",
+        {"arrangement": "generator-only", "steps": 200, "seed": 1},
+    ),
+    "weak": Example(
+        "Trained on the town by concatenation with no other term, and stopped on purpose after 20 steps. "
+        "Trained for longer, concatenation follows this town well.",
+        {"arrangement": "concat", "mismatch_weight": 0, "paired_weight": 0, "steps": 20},
+    ),
+    "inverted": Example(
+        "Trained on the town with the default settings. Then, on purpose, forest and suburb were swapped in its card.",
+        swapped_classes=(FOREST, SUBURB),
+    ),
+    "collapsed": Example(
+        "Trained on the town with, on purpose, a per-sample L1 loss at weight 100 in place of the likelihood.",
+        {"paired_loss": "l1", "steps": 600},
+    ),
+    "unstable": Example(
+        "Trained on the town with no paired loss and, on purpose, a mismatch weight of 16. Its snapshots show a run going wrong.",
+        {"paired_weight": 0, "mismatch_weight": 16, "steps": 800},
+        keeps_snapshots=True,
+    ),
+}
+
+
+def example_runs() -> dict[str, Run]:
+    return {name: Run(FOLDER / "examples" / name) for name in EXAMPLES}
+
+
+def rebuild_demo(folder: Path = FOLDER, progress: Progress = no_progress) -> None:
+    """Train every shipped model again. The old ones stay until all the new ones are done."""
+    from spatialgan.models.loading import load_model
+    from spatialgan.models.native import save_model
+    from spatialgan.training.loop import train
+    from spatialgan.workflows.compare import compare
+
+    fresh = folder.with_name(f".{folder.name}-rebuilding")
+    shutil.rmtree(fresh, ignore_errors=True)
+    for done, (name, example) in enumerate(EXAMPLES.items()):
+        progress(done / len(EXAMPLES) / 2, f"Training '{name}'")
+        run = train("demo", fresh / "examples" / name, note=example.note, **example.settings)
+        if example.swapped_classes:
+            generator = load_model(run.model_path)
+            first, second = example.swapped_classes
+            classes = tuple({first: second, second: first}.get(code, code) for code in generator.card.inputs[0].classes)
+            save_model(generator.with_card(generator.card.with_input(0, classes=classes)), run.model_path)
+    compare("demo", fresh / "comparison", progress=lambda share, doing: progress(0.5 + share / 2, doing))
+    kept = {fresh / "examples" / name for name, example in EXAMPLES.items() if example.keeps_snapshots}
+    for run in runs_in(fresh):
+        for leftover in (run.state_path, run.folder / ".lock", *([] if run.folder in kept else run.snapshots())):
+            leftover.unlink(missing_ok=True)
+    folder.mkdir(exist_ok=True)
+    for part in ("examples", "comparison"):
+        shutil.rmtree(folder / part, ignore_errors=True)
+        shutil.move(fresh / part, folder / part)
+    fresh.rmdir()

@@ -1,0 +1,88 @@
+"""The one place where jobs fan out: to local processes, or to a Dask cluster."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import loky
+
+from spatialgan.data.dataset import Dataset
+from spatialgan.errors import RunError, first_line
+
+T = TypeVar("T")
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+MOST_LOCAL_WORKERS = 8
+RESTARTS = 2
+
+
+@lru_cache(maxsize=2)
+def shared(dataset: Dataset) -> Dataset:
+    """The first equal data set that this worker saw, whose cells are already read."""
+    return dataset
+
+
+@dataclass(frozen=True)
+class Workers:
+    """`count` local processes (by default one a core), or the Dask cluster at `scheduler`."""
+
+    count: int | None = None
+    scheduler: str | None = None
+
+    def run(self, function: Callable[..., T], jobs: Sequence[tuple], ordered: bool = False) -> Iterator[tuple[int, T]]:
+        """Yield each job's position and result, as they finish unless `ordered`. A dead worker's jobs are run again."""
+        count = min(self.count or min(loky.cpu_count(), MOST_LOCAL_WORKERS), len(jobs))
+        if not jobs or (count <= 1 and not self.scheduler):
+            yield from ((index, function(*job)) for index, job in enumerate(jobs))
+            return
+        left = dict(enumerate(jobs))
+        for _ in range(RESTARTS + 1):
+            try:
+                with self._executor(count) as (executor, slots):
+                    for index, result in _drain(executor, function, dict(left), 2 * slots, ordered):
+                        del left[index]
+                        yield index, result
+                return
+            except BrokenExecutor:
+                continue
+        raise RunError("Worker processes keep dying, most likely for lack of memory; try --workers 1.")
+
+    @contextmanager
+    def _executor(self, count: int) -> Iterator[tuple[Executor, int]]:
+        if not self.scheduler:
+            pool = loky.ProcessPoolExecutor(count, env=ONE_THREAD)
+            try:
+                yield pool, count
+            finally:
+                pool.shutdown(kill_workers=True)
+            return
+        try:
+            from distributed import Client, KilledWorker
+        except ImportError:
+            raise RunError("A scheduler needs Dask; install spatialgan with its 'dask' extra.") from None
+        try:
+            client = Client(self.scheduler, timeout=10, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise RunError(f"There is no Dask scheduler at {self.scheduler}: {first_line(error)}.") from error
+        with client:
+            try:
+                yield client.get_executor(pure=False), max(1, sum(client.nthreads().values()))
+            except KilledWorker as error:
+                raise BrokenExecutor from error
+
+
+def _drain(
+    executor: Executor, function: Callable[..., T], jobs: dict[int, tuple], ahead: int, ordered: bool
+) -> Iterator[tuple[int, T]]:
+    """Only a few jobs are in flight, so finished windows never pile up in memory."""
+    waiting = deque(jobs.items())
+    running: dict[Future[Any], int] = {}
+    while waiting or running:
+        while waiting and len(running) < ahead:
+            index, job = waiting.popleft()
+            running[executor.submit(function, *job)] = index
+        done = next(iter(running if ordered else wait(running, return_when=FIRST_COMPLETED).done))
+        yield running.pop(done), done.result()

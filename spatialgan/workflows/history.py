@@ -1,0 +1,67 @@
+"""Verdicts along a run: when it went wrong, and which snapshot to keep."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from spatialgan.diagnostics.diagnosis import Diagnosis
+from spatialgan.records import Result
+
+
+class History(Result):
+    run: str
+    diagnoses: tuple[Diagnosis, ...]  # by step
+
+    @property
+    def name(self) -> str:
+        path = Path(self.run)
+        return f"{path.parent.name}/{path.name}" if "#" in path.name else path.name
+
+    @property
+    def keep(self) -> Diagnosis | None:
+        """The healthy snapshot that fails fewest checks, and of those the latest."""
+        healthy = [each for each in self.diagnoses if each.verdict == "healthy"]
+        return max(healthy, key=lambda each: (-len(each.failed_checks), each.step or 0), default=None)
+
+    @property
+    def went_wrong(self) -> Diagnosis | None:
+        """The first snapshot after the last healthy one."""
+        healthy = [index for index, each in enumerate(self.diagnoses) if each.verdict == "healthy"]
+        return self.diagnoses[healthy[-1] + 1] if healthy and healthy[-1] + 1 < len(self.diagnoses) else None
+
+    @property
+    def finding(self) -> str:
+        if self.keep is None:
+            return f"It was never healthy, and ended {self.diagnoses[-1].verdict}."
+        keep = f"Keep step {self.keep.step:,} ({Path(self.keep.model).name})."
+        if wrong := self.went_wrong:
+            return f"It went wrong at step {wrong.step:,}, where it turned {wrong.verdict}. {keep}"
+        return f"It ended healthy. {keep}"
+
+
+def short_names(models: Sequence[str]) -> dict[str, str]:
+    """Paths without the folders that they all share."""
+    paths = [Path(model).absolute() for model in models]
+    shared = os.path.commonpath([path.parent for path in paths]) if paths else ""
+    return {model: path.relative_to(shared).as_posix() for model, path in zip(models, paths, strict=True)}
+
+
+def histories(diagnoses: Sequence[Diagnosis]) -> list[History]:
+    """Checkpoints are of one run if they share a folder and their names differ only in numbers."""
+    runs: dict[tuple[Path, str], dict[int, Diagnosis]] = defaultdict(dict)
+    for each in sorted(diagnoses, key=lambda each: each.model):
+        path = Path(each.model)
+        if each.step is None:
+            continue
+        if path.parent.name == "snapshots" or path.name == "model.safetensors":
+            key = (path.parent.parent if path.parent.name == "snapshots" else path.parent, "")
+        else:
+            key = (path.parent, re.sub(r"[\d.]+|latest|last", "#", path.stem))
+        runs[key][each.step] = each
+    return [
+        History(run=str(folder / pattern), diagnoses=tuple(by_step[step] for step in sorted(by_step)))
+        for (folder, pattern), by_step in runs.items()
+        if len(by_step) > 1
+    ]
