@@ -7,6 +7,7 @@ COVARIATES = 64
 ATTRIBUTES = 32
 BANDS = 4096
 CLASSES = 256
+CHANNELS = 1024
 CLASS_CODE = 2**24  # codes travel as float32, which is exact up to here
 SOURCE_PIXELS_PER_CELL = 4096**2
 POINTS = 20_000_000

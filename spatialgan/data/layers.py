@@ -83,18 +83,26 @@ class AlignedRaster:
             return cells
         source = self.file.grid.part(needed)
         known = source.crs and destination.crs
+        pixels, nodata, codes = self.file.read(needed), np.nan, None
+        if self.categorical:
+            # GDAL finds the majority sixty times faster among small integers. NaN sorts last, and so is the nodata.
+            codes = np.unique(np.append(np.unique(pixels), np.float32(np.nan)))
+            limits.require_within(len(codes) - 1, limits.CLASSES, f"The number of classes in {self.file.name}")
+            nodata = len(codes) - 1
+            pixels = np.searchsorted(codes, pixels).astype(np.uint8 if len(codes) <= 256 else np.uint16)
+        warped = np.full(cells.shape, nodata, pixels.dtype)
         warp.reproject(
-            self.file.read(needed),
-            cells,
+            pixels,
+            warped,
             src_transform=source.transform,
             src_crs=source.crs if known else PLACEHOLDER_CRS,
-            src_nodata=np.nan,
+            src_nodata=nodata,
             dst_transform=destination.transform,
             dst_crs=destination.crs if known else PLACEHOLDER_CRS,
-            dst_nodata=np.nan,
+            dst_nodata=nodata,
             resampling=Resampling.mode if self.categorical else Resampling.average,
         )
-        return cells
+        return warped if codes is None else codes[warped]
 
 
 @dataclass(frozen=True)

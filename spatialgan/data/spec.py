@@ -12,14 +12,14 @@ Kind = Literal["categorical", "continuous"]
 
 class SourceSpec(Settings):
     path: FilePath
-    band: int | None = Field(None, ge=1)
+    band: int | None = Field(default=None, ge=1)
     variable: str | None = None
     layer: str | None = None
 
 
 class TargetSpec(Settings):
     path: FilePath | None = None
-    band: int | None = Field(None, ge=1)
+    band: int | None = Field(default=None, ge=1)
     variable: str | None = None
     layer: str | None = None
     x: str | None = None
@@ -28,7 +28,7 @@ class TargetSpec(Settings):
     weight: str | None = None
     category: str | None = None
     decimal: Literal[".", ","] | None = None
-    cell_size: float | None = Field(None, gt=0)
+    cell_size: float | None = Field(default=None, gt=0)
 
     @model_validator(mode="after")
     def _has_a_use(self) -> Self:
@@ -42,14 +42,14 @@ class CovariateSpec(Settings):
     path: FilePath
     kind: Annotated[Kind, AnyCase]
     legend: FilePath | None = None
-    band: int | None = Field(None, ge=1)
+    band: int | None = Field(default=None, ge=1)
     variable: str | None = None
     provenance: Annotated[Literal["public", "audited"], AnyCase] | None = None
 
 
 class ForbiddenSpec(Settings):
     path: FilePath | None = None
-    band: int | None = Field(None, ge=1)
+    band: int | None = Field(default=None, ge=1)
     variable: str | None = None
     layer: str | None = None
     covariate: str | None = None

@@ -1,5 +1,6 @@
 """What can go wrong between training and inference, each as another card to try."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
@@ -24,6 +25,7 @@ TURNS: dict[Orientation, str] = {
 }
 SINGLE_BAND_TURNS = 4
 LIKELIEST_SWAPS = 3
+FREE = 0.02
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,11 @@ class Candidate:
     change: str
     card: Card
     handicap: float = 0.0  # a freer explanation has to fit better to be preferred
+
+    @property
+    def free(self) -> bool:
+        """Fitted to the data, so it could make almost any model look better."""
+        return self.handicap >= FREE
 
 
 def candidates(generator: Generator, ground: Ground, seed: int, suspect: str) -> list[Candidate]:
@@ -92,7 +99,7 @@ def _scalings(card: Card, ground: Ground, indices: list[int]) -> Iterator[Candid
         options: dict[tuple[str, str], dict[str, object]] = {
             ("sign", "sign reversed"): {"std": -spec.std},
             ("sign", "sign reversed before standardising"): {"mean": -spec.mean, "std": -spec.std},
-            ("standardisation", "standardised by the data's mean and standard deviation"): {"mean": float(values.mean()), "std": float(values.std()) or 1.0, **fixed},
+            ("standardisation", "standardised by the data's mean and standard deviation"): {"mean": float(values.mean()), "std": math.copysign(values.std() or 1.0, spec.std), **fixed},
             ("standardisation", "fed raw, without standardisation"): {"mean": 0.0, "std": 1.0, **fixed},
             ("standardisation", "standardised tile by tile"): {"standardise": "per-tile"},
             ("standardisation", "standardised by fixed statistics, not tile by tile"): {**fixed},
@@ -138,7 +145,7 @@ def _class_orders(generator: Generator, ground: Ground, index: int, seed: int) -
     # Moving a class costs a little, so that classes with nothing to choose between them stay put.
     channels = linear_sum_assignment((cost + 1e-3 * cost.trace() * (1 - np.eye(len(cost)))).T)[1]
     order = [classes[position] for position in channels]
-    yield candidate(order, f"classes in the order {', '.join(map(str, order))}", 0.02)
+    yield candidate(order, f"classes in the order {', '.join(map(str, order))}", FREE)
 
 
 def _class_costs(generator: Generator, ground: Ground, spec: InputSpec, seed: int) -> np.ndarray:

@@ -16,7 +16,7 @@ from spatialgan.models.card import Card
 from spatialgan.records import Progress, Result, no_progress
 
 SCREENED_CELLS = 16_384
-FINALISTS = 4
+SEMI_FINALISTS, FINALISTS = 8, 4
 LEVEL_WEIGHT, FORBIDDEN_WEIGHT = 0.25, 0.1
 STANDARD_ERRORS = 2.5
 TIE = 0.01
@@ -38,6 +38,7 @@ class Misfit:
     shape: float  # 0 where the mean output has the baseline's shape, and 1 for a flat model
     level: float  # the log of the total's ratio
     on_forbidden: bool = False
+    shortfall: float = 0.0  # the share of what the baseline explains of the data that the model does not
     errors: np.ndarray | None = None  # against the observed values, by block
 
     @property
@@ -62,7 +63,11 @@ def _misfit_over(ground: Ground, rates: np.ndarray, thresholds: Thresholds) -> M
     weights = 1 / (ground.expected / ground.expected.mean() + 0.5)
     errors = np.bincount(ground.blocks, weights * (halves - ground.observed).prod(0))
     spills = forbidden is not None and forbidden.before_mask > max(forbidden.limit, 0.01 * ground.observed.mean())
-    return Misfit(misfit.shape, misfit.level, spills, errors)
+    observed = ground.observed / ground.observed.mean()
+    of_model = weights @ (ratio(halves, halves.mean()) - observed).prod(0)
+    of_baseline, of_flat = (weights @ (fit - observed) ** 2 for fit in (ground.expected / ground.expected.mean(), 1))
+    shortfall = float(ratio(of_model - of_baseline, max(of_flat - of_baseline, 0)))
+    return Misfit(misfit.shape, misfit.level, spills, shortfall, errors)
 
 
 def find_fix(trial: Trial, seed: int, thresholds: Thresholds, progress: Progress = no_progress) -> DataPathFix | None:
@@ -109,24 +114,27 @@ def _screen(trial: Trial, seed: int, thresholds: Thresholds, progress: Progress)
     # The tiles in which the model is furthest off show most.
     off = (np.sqrt(trial.rates.sum(2).mean(0)) - np.sqrt(ground.expected_map)) ** 2 * ground.tiles.allowed
     count = max(1, SCREENED_CELLS // generator.card.tile**2)
-    chosen = sorted({*ground.typical_tiles(SCREENED_CELLS), *np.argsort(-off.sum((1, 2)))[: count // 2].tolist()})
-    tiles = ground.dataset.study.scene.tiles([ground.windows[index] for index in chosen])
-    expected = ground.expected_map[chosen][tiles.valid].astype(float)
-
-    def score(card: Card) -> float:
-        try:
-            rates = generator.with_card(card).rates(tiles, ground.dataset.names, seed, 2)
-        except ModelError:
-            return np.inf
-        return _misfit(rates.sum(2)[:, tiles.valid].astype(float), expected).score
-
+    worst, typical = np.argsort(-off.sum((1, 2))).tolist(), ground.typical_tiles(SCREENED_CELLS)
     tried = candidates(generator, ground, seed, trial.conditioning.leading.name)
-    scores = []
-    for number, candidate in enumerate(tried):
-        progress(0.8 + 0.15 * number / len(tried), "Trying data-path faults")
-        scores.append(score(candidate.card) + candidate.handicap / 2)
-    to_beat = score(generator.card) * (1 + thresholds.fix_remaining_share) / 2
-    return [tried[index] for index in np.argsort(scores, kind="stable")[:FINALISTS] if scores[index] < to_beat]
+    rounds = [([worst[0], typical[-1]][:count], SEMI_FINALISTS), (worst[: count // 2] + typical, FINALISTS)]
+    for number, (tile_numbers, kept) in enumerate(rounds):
+        chosen = sorted(set(tile_numbers))
+        tiles = ground.dataset.study.scene.tiles([ground.windows[index] for index in chosen])
+        expected = ground.expected_map[chosen][tiles.valid].astype(float)
+        scores = []
+        for card in (generator.card, *(candidate.card for candidate in tried)):
+            progress(0.8 + 0.08 * (number + len(scores) / (len(tried) + 1)), "Trying data-path faults")
+            try:
+                rates = generator.with_card(card).rates(tiles, ground.dataset.names, seed, 2)
+                scores.append(_misfit(rates.sum(2)[:, tiles.valid].astype(float), expected).score)
+            except ModelError:
+                scores.append(np.inf)
+        ranked = sorted(zip(scores[1:], tried, strict=True), key=lambda pair: pair[0] + pair[1].handicap / 2)
+        to_beat = scores[0] * ((1 + thresholds.fix_remaining_share) / 2 if number else 1)
+        tried = [candidate for score, candidate in ranked[:kept] if score < to_beat]
+        if not tried:
+            break
+    return tried
 
 
 def _restores(before: Misfit, after: Misfit, candidate: Candidate, thresholds: Thresholds) -> bool:
@@ -136,8 +144,12 @@ def _restores(before: Misfit, after: Misfit, candidate: Candidate, thresholds: T
         or after.shape > before.shape + least / 2
     ):
         return False
+    if after.shortfall > (thresholds.free_fix_shortfall if candidate.free else thresholds.fix_shortfall):
+        return False
     # Stretching a covariate props up any weak model, but only the true scaling also gets the total right.
-    if candidate.kind == "standardisation" and abs(after.level) > np.log1p(2 * thresholds.total_tolerance):
+    if (candidate.free or candidate.kind == "standardisation") and abs(after.level) > np.log1p(
+        2 * thresholds.total_tolerance
+    ):
         return False
     if before.on_forbidden and not after.on_forbidden:
         return True

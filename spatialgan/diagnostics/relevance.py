@@ -7,7 +7,7 @@ from spatialgan.diagnostics.baseline import RIDGE, position
 from spatialgan.diagnostics.blocks import sums_by
 from spatialgan.records import Result
 
-SIGN_FLIPS = 1999
+SIGN_FLIPS = 4999
 # A trend, a hump and an S, the simplest counting most.
 SHAPE_WEIGHTS = np.array([1.0, 0.8, 0.5])
 

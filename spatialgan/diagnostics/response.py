@@ -39,6 +39,7 @@ class Response(Result):
     agreement: float = NAN
     agreement_interval: tuple[float, float] = (NAN, NAN)
     log_agreement: float = NAN
+    log_agreement_high: float = NAN
 
 
 def centred(sums: np.ndarray, areas: np.ndarray) -> np.ndarray:
@@ -84,15 +85,19 @@ def measure_response(ground: Ground, band: int, halves: np.ndarray, seed: int, t
 
     # Sampling noise inflates the observed curve's square: once as it is, and twice in a resample.
     unexplained = o - centred(expected, areas)
-    noise = product(*[unexplained[1:] - unexplained[0]] * 2, areas[0]).mean()
+    wobble = unexplained[1:] - unexplained[0]
+    noise = product(wobble, wobble, areas[0]).mean()
     square = product(o, o, areas)
     noise = min(noise, MOST_NOISE_SHARE * square[0])
     square = np.maximum(square - noise * np.where(np.arange(len(square)) == 0, 1, 2), square / 4)
     gains = ratio(product(g, o, areas), square)
     amplitudes = np.sqrt(ratio(generated_square, square))
     agreements = ratio(gains, np.maximum(amplitudes, np.abs(gains)))
-    logs = np.log(np.stack([o[0], g[0]]) + 1 + LOG_FLOOR)
-    logs -= product(logs, np.ones(1), areas[0])[:, None]
+    logs = np.log(np.stack([o, g]) + 1 + LOG_FLOOR)
+    logs -= product(logs, np.ones(1), areas)[..., None]
+    log_agreements = ratio(product(logs[0], logs[1], areas), np.sqrt(product(logs, logs, areas).prod(0)))
+    # Noise in the observed curve caps the correlation that even the true process could reach.
+    ceiling = np.sqrt(ratio(square[0], square[0] + noise)) or 1.0
     measured = {
         "observed": curve(observed),
         "gain": float(gains[0]),
@@ -100,8 +105,7 @@ def measure_response(ground: Ground, band: int, halves: np.ndarray, seed: int, t
         "amplitude": float(amplitudes[0]),
         "agreement": float(agreements[0]),
         "agreement_interval": interval(agreements[1:], thresholds.interval),
-        "log_agreement": float(
-            ratio(product(logs[0], logs[1], areas[0]), np.sqrt(product(logs, logs, areas[0]).prod()))
-        ),
+        "log_agreement": float(log_agreements[0]),
+        "log_agreement_high": min(1.0, interval(log_agreements[1:], thresholds.interval)[1] / ceiling),
     }
     return response.model_copy(update=measured)

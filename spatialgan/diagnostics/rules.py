@@ -84,6 +84,9 @@ def _shape(response: Response, sweep: Sweep, limits: Thresholds) -> tuple[Verdic
             return "flat", measured
         if response.agreement_interval[1] < limits.healthy_core[0]:
             return "unrelated", f"{measured} The two curves correlate at {response.agreement:.2f}."
+    elif response.log_agreement_high < limits.with_log_agreement:
+        # One dense level can carry the gain while all the rest is in the wrong order.
+        return "unrelated", f"{measured} But on a log scale the curves correlate at only {response.log_agreement:.2f}."
     elif gain < limits.weak_gain:
         if high < limits.healthy_core[0]:
             return "weak", measured

@@ -18,6 +18,7 @@ from spatialgan.errors import DataError, OutputError
 from spatialgan.generation.sampling import NODATA, Generated, Sampler, rescaled, square_side
 from spatialgan.models.generator import Generator
 from spatialgan.models.loading import CardLike, ModelLike, load_model
+from spatialgan.models.native import NativeNetwork
 from spatialgan.records import Progress, Result, no_progress
 from spatialgan.storage import replacing, require_new
 from spatialgan.workflows.executor import Workers
@@ -150,8 +151,8 @@ def _require_possible(
 
 def _output_of(generator: Generator, dataset: Dataset) -> tuple[tuple[str, ...], bool, float]:
     """The attributes' names, whether values are whole, and the largest that is possible."""
-    if generator.record:
-        architecture = generator.network.module.architecture  # type: ignore[attr-defined]
+    if generator.record and isinstance(generator.network, NativeNetwork):
+        architecture = generator.network.architecture
         return generator.record.attributes, architecture.whole_numbers, max(architecture.most)
     tile = dataset.showcase(generator.card.tile)._replace(height=generator.card.tile, width=generator.card.tile)
     bands = generator.rates(dataset.read(tile).tiles([tile._replace(row=0, column=0)]), dataset.names, 0).shape[2]

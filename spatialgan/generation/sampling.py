@@ -15,6 +15,7 @@ from spatialgan.models.card import Card
 from spatialgan.models.encoding import encode
 from spatialgan.models.generator import Generator
 from spatialgan.models.loading import load_model
+from spatialgan.models.native import NativeNetwork
 
 SQUARE = 256
 NODATA = -1
@@ -72,12 +73,13 @@ class Sampler:
 
         bands, sums = None, {}
         for square in window.squares(side):
+            square = (square.overlap(grid.whole) or square) if generator.record else square
             here = part(square)
             if not here.inside.any():
                 continue
-            if generator.record:
-                condition = encode(generator.card, part(square.grown(rim)), self.dataset.names)[0]
-                values = generator.network.run_placed(condition, square, self.seed, self.samples)  # type: ignore[attr-defined]
+            if isinstance(generator.network, NativeNetwork):
+                condition = encode(generator.card, part(square.grown(rim)), self.dataset.names)
+                values = generator.network.inference.run_placed(condition, square, self.seed, self.samples)
             else:
                 run_in = inward(square, (grid.height, grid.width))
                 seed = int(np.random.SeedSequence([self.seed, square.row, square.column]).generate_state(1)[0])

@@ -26,7 +26,7 @@ class InputSpec(Settings):
     """The channels of one covariate: `(coded value - mean) / std`."""
 
     covariate: str
-    classes: tuple[int, ...] = Field((), max_length=limits.CLASSES)
+    classes: tuple[int, ...] = Field(default=(), max_length=limits.CLASSES)
     coding: Annotated[Literal["one-hot", "index"], AnyCase] = "one-hot"
     palette: tuple[Colour, ...] = ()
     mean: float = 0.0
@@ -72,9 +72,9 @@ class Card(Settings):
     presence_channel: bool = False
     area_channel: bool = False
     arrangement: Annotated[Arrangement, AnyCase] | None = None
-    step: int | None = Field(None, ge=0)
+    step: int | None = Field(default=None, ge=0)
     training_region: FilePath | None = None
-    cell_size: float | None = Field(None, gt=0)
+    cell_size: float | None = Field(default=None, gt=0)
     inputs: tuple[InputSpec, ...] = Field(min_length=1, max_length=limits.COVARIATES)
     output: OutputSpec = OutputSpec()
 

@@ -20,7 +20,10 @@ LARGEST_VALUE = 1e12  # an output past this is already absurd, and its square st
 class Network(Protocol):
     """A function of encoded tiles. It knows nothing of covariates or units."""
 
-    margin: int  # cells of surroundings that it wants on each side; 0 if it runs at one size only
+    @property
+    def margin(self) -> int:
+        """Cells of surroundings that it wants on each side; 0 if it runs at one size only."""
+        ...
 
     def run(self, condition: np.ndarray, seed: int, draws: int, margin: int = 0) -> np.ndarray:
         """(tiles, channels, rows, columns) to (draws, tiles, attributes, rows, columns), less any margin.

@@ -5,20 +5,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import safetensors
-
 from spatialgan import limits
-from spatialgan.errors import MissingCardError, ModelError, NotAGeneratorError, first_line
+from spatialgan.errors import MissingCardError, ModelError, NotAGeneratorError
 from spatialgan.models.card import Card
 from spatialgan.models.foreign.about import EXPORT_RECIPE
 from spatialgan.models.foreign.sandbox import ForeignNetwork, Sandbox
 from spatialgan.models.generator import Generator
+from spatialgan.models.native import is_native, load_native
 from spatialgan.records import read_toml, validated
 from spatialgan.storage import file_hash, require_new, write_whole
 
 SUFFIXES = (".safetensors", ".onnx", ".pth", ".pt", ".ckpt")
 REFUSED_SUFFIXES = (".pt2", ".pkl", ".pickle", ".joblib", ".ts", ".torchscript", ".jit", ".h5", ".keras")
-METADATA_KEY = "spatialgan"
 
 CardLike = Card | dict[str, Any] | str | Path
 ModelLike = Generator | str | Path | Callable[..., Any]
@@ -39,16 +37,6 @@ def load_card(card: CardLike, confined: bool = False) -> Card:
 
 def card_beside(path: Path) -> Path | None:
     return next((card for card in (path.with_suffix(".toml"), path.with_name("card.toml")) if card.is_file()), None)
-
-
-def is_native(path: Path) -> bool:
-    if path.suffix.lower() != ".safetensors":
-        return False
-    try:
-        with safetensors.safe_open(path, "np") as file:
-            return METADATA_KEY in (file.metadata() or {})
-    except (safetensors.SafetensorError, OSError) as error:
-        raise ModelError(f"{path.name} is damaged or truncated ({first_line(error)}).") from error
 
 
 def require_model_file(path: Path) -> None:
@@ -85,8 +73,6 @@ def load_model(
     path = path / "model.safetensors" if path.is_dir() else path
     require_model_file(path)
     if is_native(path):
-        from spatialgan.models.native import load_native
-
         return load_native(path)
     sandbox = Sandbox(path, factory)
     card = card or card_beside(path)

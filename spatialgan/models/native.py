@@ -1,26 +1,37 @@
-"""Our own models: running them, and their self-contained `.safetensors` file."""
+"""Our own models and their self-contained `.safetensors` file. Torch is imported only when one is run."""
 
 import json
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import safetensors
-import safetensors.torch
-import torch
-from pydantic import ValidationError
+import safetensors.numpy
+from pydantic import Field, model_validator
 
-from spatialgan.data.grid import Window
+from spatialgan import limits
 from spatialgan.errors import ModelError, first_line
 from spatialgan.models.card import Card
-from spatialgan.models.device import best_device, one_thread
 from spatialgan.models.generator import Generator, TrainingRecord
-from spatialgan.models.loading import METADATA_KEY
-from spatialgan.models.network import MARGIN, Architecture, Cells, CountGenerator
-from spatialgan.models.noise import placed_noise, tile_noise
-from spatialgan.records import Result
+from spatialgan.records import Result, Settings
 from spatialgan.storage import file_hash, write_whole
 
+if TYPE_CHECKING:
+    from spatialgan.models.inference import Inference
+
 FORMAT_VERSION = 1
+METADATA_KEY = "spatialgan"
+MARGIN = 16  # exactly the network's reach beyond a window whose edges are multiples of its largest pool
+
+
+class Architecture(Settings):
+    indicators: tuple[bool, ...] = Field(min_length=1, max_length=limits.CHANNELS)  # which channels are 0 or 1
+    width: int = Field(default=32, ge=1, le=512)
+    whole_numbers: bool
+    least: tuple[float, ...] = Field(min_length=1, max_length=limits.ATTRIBUTES)  # the smallest value above zero
+    typical: tuple[float, ...]  # the mean of an occupied cell above `least`
+    most: tuple[float, ...]
 
 
 class Contents(Result):
@@ -29,40 +40,32 @@ class Contents(Result):
     card: Card
     record: TrainingRecord
 
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        built = self.architecture
+        sizes = {len(part) for part in (built.least, built.typical, built.most, self.record.attributes)}
+        if len(sizes) > 1 or self.card.channels != len(built.indicators) or not self.record.seen.squares().size:
+            raise ValueError("its card does not fit its network")
+        return self
 
+
+@dataclass(frozen=True, eq=False)
 class NativeNetwork:
-    margin = MARGIN
+    architecture: Architecture
+    weights: dict[str, np.ndarray]
+    margin: int = MARGIN
 
-    def __init__(self, module: CountGenerator) -> None:
-        self.device = best_device()
-        self.module = module.to(self.device)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NativeNetwork, (self.architecture, self.weights)
 
-    def _describe(self, condition: np.ndarray, margin: int = 0) -> tuple[Cells, torch.Tensor]:
-        """All that does not depend on the noise, for one tile."""
-        features = self.module.context(torch.from_numpy(condition).to(self.device))
-        hidden = self.module.hidden(features)[margin : len(features) - margin, margin : features.shape[1] - margin]
-        return self.module.cells(hidden), self.module.mix(hidden)
+    @cached_property
+    def inference(self) -> "Inference":
+        from spatialgan.models.inference import Inference
 
-    def _draw(self, cells: Cells, mix: torch.Tensor, noise: list[torch.Tensor]) -> np.ndarray:
-        quantiles = self.module.quantiles(mix, [field.to(self.device) for field in noise])
-        return self.module.values(cells, quantiles)[0].movedim(-1, -3).cpu().numpy()
+        return Inference(self.architecture, self.weights)
 
     def run(self, condition: np.ndarray, seed: int, draws: int, margin: int = 0) -> np.ndarray:
-        random = torch.Generator().manual_seed(seed)
-        shape = (draws, self.module.attributes, *(size - 2 * margin for size in condition.shape[-2:]))
-        with torch.inference_mode(), one_thread():
-            return np.stack(
-                [self._draw(*self._describe(tile, margin), tile_noise(shape, random)) for tile in condition], 1
-            )
-
-    def run_placed(self, condition: np.ndarray, window: Window, seed: int, draws: int) -> np.ndarray:
-        """Draws for a window of a grid, given with its margin. Neighbouring windows join without a seam."""
-        with torch.inference_mode(), one_thread():
-            described = self._describe(condition, self.margin)
-            sources = self.module.attributes
-            return np.stack(
-                [self._draw(*described, placed_noise(window, sources, seed, draw)) for draw in range(draws)]
-            )
+        return self.inference.run(condition, seed, draws, margin)
 
 
 def model_bytes(generator: Generator) -> bytes:
@@ -70,42 +73,39 @@ def model_bytes(generator: Generator) -> bytes:
     if not isinstance(network, NativeNetwork) or generator.record is None:
         raise ModelError(f"{generator.name} was not trained here, so only its card can be saved.")
     contents = Contents(
-        format_version=FORMAT_VERSION,
-        architecture=network.module.architecture,
-        card=generator.card,
-        record=generator.record,
+        format_version=FORMAT_VERSION, architecture=network.architecture, card=generator.card, record=generator.record
     )
-    weights = {name: tensor.cpu() for name, tensor in network.module.state_dict().items()}
-    return safetensors.torch.save(weights, {METADATA_KEY: contents.model_dump_json()})
+    return safetensors.numpy.save(network.weights, {METADATA_KEY: contents.model_dump_json()})
 
 
 def save_model(generator: Generator, path: Path) -> None:
     write_whole(path, model_bytes(generator))
 
 
+def _metadata(path: Path) -> str | None:
+    try:
+        with safetensors.safe_open(path, "np") as file:
+            stored: str | None = (file.metadata() or {}).get(METADATA_KEY)
+            return stored
+    except (safetensors.SafetensorError, OSError) as error:
+        raise ModelError(f"{path.name} is damaged or truncated ({first_line(error)}).") from error
+
+
+def is_native(path: Path) -> bool:
+    return path.suffix.lower() == ".safetensors" and _metadata(path) is not None
+
+
 def load_native(path: Path) -> Generator:
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            stored = json.loads(file.metadata()[METADATA_KEY])
-            if stored["format_version"] > FORMAT_VERSION:
-                raise ModelError(
-                    f"{path.name} has format version {stored['format_version']}; upgrade spatialgan to open it."
-                )
-            contents = Contents.model_validate(stored)
-            module = CountGenerator(contents.architecture)
-            module.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
-            contents.record.seen.squares()
-    except (safetensors.SafetensorError, ValidationError, ValueError, KeyError, TypeError, RuntimeError) as error:
+        stored = json.loads(_metadata(path) or "")
+        if (version := stored["format_version"]) > FORMAT_VERSION:
+            raise ModelError(f"{path.name} has format version {version}; upgrade spatialgan to open it.")
+        contents = Contents.model_validate(stored)
+        weights = safetensors.numpy.load_file(path)
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
         raise ModelError(f"{path.name} is damaged: {first_line(error)}.") from error
-    if not all(weights.isfinite().all() for weights in module.parameters()):
+    if not all(np.isfinite(values).all() for values in weights.values()):
         raise ModelError(f"{path.name} has weights that are NaN or infinite.")
-    return Generator(
-        str(path),
-        NativeNetwork(module),
-        contents.card,
-        contents.record,
-        path,
-        path.parent,
-        file_hash(path),
-        step=contents.card.step,
-    )
+    network = NativeNetwork(contents.architecture, weights)
+    card = contents.card
+    return Generator(str(path), network, card, contents.record, path, path.parent, file_hash(path), step=card.step)

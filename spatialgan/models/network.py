@@ -9,29 +9,17 @@ import math
 from typing import NamedTuple
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from spatialgan import limits
+from spatialgan.models.native import Architecture
 from spatialgan.models.noise import SPACINGS
-from spatialgan.records import Settings
 
 POOLS = (1, 2, 4, 8)
-MARGIN = 16  # exactly the pyramid's reach beyond a window whose edges are multiples of the largest pool
 INPUT_LIMIT = 6.0  # standard deviations; outliers would otherwise be extrapolated
 GATE_SOFTNESS = 0.25
 SMALLEST = 1e-4
 HEAPED_COUNTS = 12  # the smallest counts each get a learned width, since real counts pile up on some values
-
-
-class Architecture(Settings):
-    indicators: tuple[bool, ...] = Field(min_length=1, max_length=limits.COVARIATES * limits.CLASSES)  # 0/1 channels
-    width: int = Field(32, ge=1, le=512)
-    whole_numbers: bool
-    least: tuple[float, ...] = Field(min_length=1, max_length=limits.ATTRIBUTES)  # the smallest value above zero
-    typical: tuple[float, ...]  # the mean of an occupied cell above `least`
-    most: tuple[float, ...]
 
 
 class Cells(NamedTuple):
@@ -53,7 +41,7 @@ class CountGenerator(nn.Module):
         self.architecture = architecture
         self.attributes = len(architecture.least)
         width = architecture.width
-        # On channels-last tensors a linear layer is a 1 x 1 convolution, and faster.
+        # On channels-last tensors a linear layer is a 1 x 1 convolution.
         self.first = nn.Linear(len(architecture.indicators) * (len(POOLS) + 1), width)
         self.second = nn.Linear(width, width)
         self.distribution = nn.Linear(width, 3 * self.attributes)
@@ -63,32 +51,50 @@ class CountGenerator(nn.Module):
         for name in ("indicators", "least", "typical", "most"):
             self.register_buffer(name, torch.tensor(getattr(architecture, name)), persistent=False)
 
-    def context(self, condition: Tensor) -> Tensor:
-        """(channels, rows, columns) to (rows, columns, features): each channel, then its ever wider means."""
-        channels, rows, columns = condition.shape
-        pooled = functional.pad(condition[None], (0, -columns % POOLS[-1], 0, -rows % POOLS[-1]))
-        pooled = pooled.contiguous(memory_format=torch.channels_last).clamp(-INPUT_LIMIT, INPUT_LIMIT)
+    def context(self, condition: Tensor, margin: int) -> Tensor:
+        """(tiles, channels, rows, columns) to (tiles, rows, columns, features) less the margin: channels, then means."""
+        _, channels, rows, columns = condition.shape
+        pooled = condition.contiguous(memory_format=torch.channels_last).clamp(-INPUT_LIMIT, INPUT_LIMIT)
+        if rows % POOLS[-1] or columns % POOLS[-1]:
+            pooled = functional.pad(pooled, (0, -columns % POOLS[-1], 0, -rows % POOLS[-1]))
         box = pooled.new_full((channels, 1, 3, 3), 1 / 9)
         levels = [pooled]
         for pool in POOLS:
-            pooled = functional.avg_pool2d(pooled, 2) if pool > 1 else pooled
+            pooled = _halved(pooled) if pool > 1 else pooled
             means = functional.conv2d(pooled, box, padding=1, groups=channels)
-            # The root of a class's share tells 'a little of it' from 'none of it'.
-            means = torch.where(self.indicators[:, None, None], means.abs().sqrt_(), means)
-            levels.append(functional.interpolate(means, scale_factor=pool, mode="bilinear") if pool > 1 else means)
-        return torch.cat([level[0].permute(1, 2, 0)[:rows, :columns] for level in levels], -1)
+            # The root of a class's share tells 'a little of it' from 'none of it'. Taken as x * rsqrt(x), row by row,
+            # because sqrt is slow on zeros and a short last axis is not vectorised.
+            by_row = means.permute(0, 2, 3, 1).flatten(2)
+            rooted = self.indicators.float().repeat(means.shape[-1])
+            by_row *= torch.addcmul(1 - rooted, by_row.abs(), rooted).clamp_(min=1e-12).rsqrt_()
+            levels.append(by_row.unflatten(2, (-1, channels)).permute(0, 3, 1, 2))
+        # The coarse levels are doubled in size together, so only one pass is at full resolution.
+        while len(levels) > 3:
+            levels[-2:] = [torch.cat([levels[-2], _doubled(levels[-1])], 1)]
+        levels[-1] = _doubled(levels[-1])
+        core = (slice(None), slice(margin, rows - margin), slice(margin, columns - margin))
+        return torch.cat([level.permute(0, 2, 3, 1)[core] for level in levels], -1)
 
     def hidden(self, features: Tensor) -> Tensor:
-        return self.second(self.first(features).relu_()).relu_()
+        if torch.is_grad_enabled() or features.ndim < 4:
+            return self.second(self.first(features).relu_()).relu_()
+        # For whole tiles the convolution kernels are the quicker way to the same sums.
+        cells = features.movedim(-1, 1)
+        for layer in (self.first, self.second):
+            cells = functional.conv2d(cells, layer.weight[..., None, None], layer.bias).relu_()
+        return cells.movedim(1, -1)
 
-    def cells(self, hidden: Tensor) -> Cells:
-        occupancy, log_size, tail = _planes(self.distribution, hidden).chunk(3, -1)
-        return Cells(occupancy, log_size.clamp(-12, 12), torch.exp(2.2 * torch.tanh(tail / 2.2 + 0.55) - 1.1))
-
-    def mix(self, hidden: Tensor) -> Tensor:
-        """Each noise field's weight in each cell. The squares add up to 1."""
-        weights = _planes(self.texture, hidden).clamp(-20, 20).mul(0.5).exp()
-        return weights * weights.square().sum(-1, keepdim=True).rsqrt()
+    def describe(self, hidden: Tensor) -> tuple[Cells, Tensor]:
+        """Each cell's distribution, and the weight of each noise field in it. The weights' squares add up to 1."""
+        heads = (self.distribution, self.texture)
+        weight, bias = torch.cat([head.weight for head in heads]), torch.cat([head.bias for head in heads])
+        # Stored one output after another, since arithmetic on interleaved slices is not vectorised.
+        planes = torch.addmm(bias[:, None], weight, hidden.reshape(-1, hidden.shape[-1]).T)
+        planes = planes.view(len(planes), *hidden.shape[:-1]).movedim(0, -1)
+        occupancy, log_size, tail, texture = planes.split([self.attributes] * 3 + [len(SPACINGS)], -1)
+        cells = Cells(occupancy, log_size.clamp(-12, 12), torch.exp(2.2 * torch.tanh(tail / 2.2 + 0.55) - 1.1))
+        mix = texture.clamp(-20, 20).mul(0.5).exp()
+        return cells, mix * mix.square().sum(-1, keepdim=True).rsqrt()
 
     def quantiles(self, mix: Tensor, noise: list[Tensor]) -> Tensor:
         """Standard normal values, (..., rows, columns, attributes), from fields of (..., attributes, rows, columns)."""
@@ -111,7 +117,7 @@ class CountGenerator(nn.Module):
             sample = torch.minimum(
                 self.least + (self._count(size) if self.architecture.whole_numbers else size), self.most
             )
-            sample = sample * (excess > 0)
+            sample *= excess.sign().relu_()
         if not torch.is_grad_enabled():
             return sample, None
         smooth = self._size(cells, functional.softplus(excess, 1 / GATE_SOFTNESS) + SMALLEST)
@@ -127,8 +133,9 @@ class CountGenerator(nn.Module):
     def _count(self, size: Tensor) -> Tensor:
         edges = self._edges()
         count = (size - edges[:, -1]).relu_().floor_()
+        reached = torch.empty_like(size)
         for edge in edges.T[1:]:
-            count += size >= edge
+            count += torch.ge(size, edge, out=reached)
         return count
 
     def hazards(self, cells: Cells, target: Tensor) -> tuple[Tensor, Tensor]:
@@ -158,7 +165,11 @@ class CountGenerator(nn.Module):
         )
 
 
-def _planes(layer: nn.Linear, hidden: Tensor) -> Tensor:
-    """`layer(hidden)`, stored one output after another, since arithmetic on interleaved slices is not vectorised."""
-    flat = torch.addmm(layer.bias[:, None], layer.weight, hidden.reshape(-1, hidden.shape[-1]).T)
-    return flat.view(len(flat), *hidden.shape[:-1]).movedim(0, -1)
+def _halved(cells: Tensor) -> Tensor:
+    """The same as avg_pool2d, which is slow for few channels."""
+    rows = cells[..., ::2, :] + cells[..., 1::2, :]
+    return (rows[..., ::2] + rows[..., 1::2]).mul_(0.25)
+
+
+def _doubled(cells: Tensor) -> Tensor:
+    return functional.interpolate(cells, scale_factor=2, mode="bilinear")

@@ -12,7 +12,7 @@ from spatialgan.data.grid import Window, paste
 SPACINGS = (1, 2, 5, 14)
 KNOT_WIDTH = 0.55  # of the Gaussian around each knot, in spacings
 KNOT_REACH = 2
-CHUNK = 128
+CHUNKS = (256, 64, 32, 32)  # knots are drawn in squares of this side, each from a seed of its own
 
 
 def _knots(start: int, size: int, spacing: int) -> tuple[int, int]:
@@ -56,15 +56,22 @@ def tile_noise(shape: tuple[int, ...], random: torch.Generator) -> list[torch.Te
     return fields
 
 
+@lru_cache(maxsize=64)
+def _chunk(chunk: Window, spacing: int, sources: int, seed: int, draw: int) -> np.ndarray:
+    own_seed = np.random.SeedSequence([seed, draw, spacing, chunk.row % 2**32, chunk.column % 2**32]).generate_state(1)
+    return torch.randn(
+        sources, chunk.height, chunk.width, generator=torch.Generator().manual_seed(int(own_seed[0]))
+    ).numpy()
+
+
 def placed_noise(window: Window, sources: int, seed: int, draw: int) -> list[torch.Tensor]:
     """A part of one endless field per source, so that windows agree wherever they overlap."""
     fields = []
-    for spacing in SPACINGS:
+    for spacing, side in zip(SPACINGS, CHUNKS, strict=True):
         (row, height), (column, width) = _knots(*window[::2], spacing), _knots(*window[1::2], spacing)
         needed = Window(row, column, height, width)
         knots = np.empty((sources, height, width), np.float32)
-        for chunk in needed.squares(CHUNK):
-            random = np.random.default_rng([seed, draw, spacing, chunk.row % 2**32, chunk.column % 2**32])
-            paste(random.standard_normal((sources, CHUNK, CHUNK), np.float32), chunk, knots, needed)
+        for chunk in needed.squares(side):
+            paste(_chunk(chunk, spacing, sources, seed, draw), chunk, knots, needed)
         fields.append(_smooth(torch.from_numpy(knots), window, spacing))
     return fields

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from spatialgan import limits
 from spatialgan.data.dataset import Covariate, Dataset
 from spatialgan.models.card import Card, InputSpec, Transform
 from spatialgan.models.encoding import TRANSFORMS
-from spatialgan.models.network import Architecture
+from spatialgan.models.native import Architecture
 
 TILE = 64
 HEADROOM = 4  # no generated value passes this multiple of the largest observed one
@@ -47,6 +48,7 @@ def design_architecture(dataset: Dataset, card: Card, training: np.ndarray) -> A
     # A census may never report 1 or 2. Where the smallest count is common, it is taken as a true floor.
     floors = [band.min() if (band == band.min()).mean() > 0.05 else 1.0 for band in occupied]
     least = floors if whole_numbers else [0.0] * len(target)
+    limits.require_within(card.channels, limits.CHANNELS, "The number of classes and bands in all covariates")
     indicators = [bool(spec.classes) for spec in card.inputs for _ in range(spec.channels)]
     return Architecture(
         indicators=(*indicators, *[False] * (card.channels - len(indicators))),

@@ -28,7 +28,7 @@ def likelihood_loss(
     surroundings = features[..., channels:]
     surroundings += blur.to(features.device) * surroundings.abs().mul_(RELATIVE_JITTER).add_(jitter)
     hidden = network.hidden(features)
-    cells = network.cells(hidden)
+    cells = network.describe(hidden)[0]
     hazards = network.hazards(cells, target)
     of_cells = (network.surprise(cells, target, hazards) * usable).sum() / (usable.sum() * attributes)
 
@@ -39,7 +39,7 @@ def likelihood_loss(
         lower = torch.where(target > 0, chance * torch.exp(-hazards[1]), chance).gather(-1, chosen)[..., 0]
     couplings = functional.normalize(network.coupling, dim=-1)
     shared = (couplings @ couplings.mT)[:, chosen[0, :, 0], chosen[1, :, 0]].T
-    mix = network.mix(hidden.detach())
+    mix = network.describe(hidden.detach())[1]  # the texture must not bend what the cells' own fit learns
     alike = (mix[0] * mix[1] * shared * correlation(distance)).sum(-1)
     counted = usable[1, :, 0] * ((distance > 0) | (chosen[0] != chosen[1])[:, 0])
     return of_cells + (_pair_surprise(lower, upper, alike) * counted).mean()

@@ -11,7 +11,8 @@ from spatialgan.data.grid import Window
 from spatialgan.data.levels import find_levels
 from spatialgan.models.card import Card
 from spatialgan.models.encoding import ORIENTATIONS, encode
-from spatialgan.models.network import MARGIN, CountGenerator
+from spatialgan.models.native import MARGIN
+from spatialgan.models.network import CountGenerator
 from spatialgan.training.split import Split
 
 PATCH = 20
@@ -51,9 +52,10 @@ class Patches:
             rows = places[window.within(Window(0, 0, *kept.shape))]
             if rows.any():
                 shown = Window(window.row, window.column, *rows.shape)
-                condition = encode(card, scene.tiles([shown.grown(MARGIN)]), dataset.names)[0]
-                features = network.context(torch.from_numpy(condition).to(device))[MARGIN:-MARGIN, MARGIN:-MARGIN]
-                self.features[rows[rows > 0]] = features[rows > 0].half()
+                condition = torch.from_numpy(encode(card, scene.tiles([shown.grown(MARGIN)]), dataset.names))
+                features = network.context(condition.to(device), MARGIN)[0]
+                here = torch.from_numpy(rows).to(device)
+                self.features[here[here > 0]] = features[here > 0].half()
         target = np.where(scene.forbidden, 0, scene.target)[:, kept].T
         self.target = torch.from_numpy(np.concatenate([np.zeros_like(target[:1]), target])).to(device)
 

@@ -16,14 +16,14 @@ DEFAULT_PAIRED_WEIGHT = 100.0
 class TrainSettings(Settings):
     arrangement: Annotated[Arrangement, AnyCase] = "projection"
     projection: Annotated[Literal["per-cell", "pooled"], AnyCase] = "per-cell"
-    mismatch_weight: float = Field(DEFAULT_MISMATCH_WEIGHT, ge=0)
-    paired_weight: float = Field(DEFAULT_PAIRED_WEIGHT, ge=0)
+    mismatch_weight: float = Field(default=DEFAULT_MISMATCH_WEIGHT, ge=0)
+    paired_weight: float = Field(default=DEFAULT_PAIRED_WEIGHT, ge=0)
     paired_loss: Annotated[Literal["likelihood", "l1"], AnyCase] = "likelihood"
     conditional: bool = True
-    holdout: float = Field(0.12, ge=0, le=0.5)
-    seed: int = Field(0, ge=0, lt=2**32)
-    steps: int | None = Field(None, ge=1)
-    seconds: float | None = Field(None, gt=0)
+    holdout: float = Field(default=0.12, ge=0, le=0.5)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    steps: int | None = Field(default=None, ge=1)
+    seconds: float | None = Field(default=None, gt=0)
 
     @model_validator(mode="before")
     @classmethod

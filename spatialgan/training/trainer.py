@@ -118,9 +118,9 @@ class Trainer:
     def _generate(self, batch: Batch, noise: torch.Generator) -> Tensor:
         """Real counts forward, and the gradient of their smooth stand-in backward."""
         network = self.network
-        hidden = network.hidden(batch.features)
+        cells, mix = network.describe(network.hidden(batch.features))
         fields = [field.to(self.device) for field in tile_noise((BATCH, network.attributes, PATCH, PATCH), noise)]
-        sample, smooth = network.values(network.cells(hidden), network.quantiles(network.mix(hidden), fields))
+        sample, smooth = network.values(cells, network.quantiles(mix, fields))
         assert smooth is not None
         smooth = self._compress(smooth)
         return self._compress(sample) + smooth - smooth.detach()
@@ -172,7 +172,8 @@ class Trainer:
             note=note,
         )
         card = self.card.model_copy(update={"arrangement": self.settings.arrangement, "step": self.step})
-        return Generator(name, NativeNetwork(copy.deepcopy(self.average)), card, record, step=self.step)
+        weights = {key: tensor.cpu().numpy().copy() for key, tensor in self.average.state_dict().items()}
+        return Generator(name, NativeNetwork(self.average.architecture, weights), card, record, step=self.step)
 
     def _modules(self) -> nn.Module:
         parts = {

@@ -42,7 +42,7 @@ class OverfitGuard(nn.Module):
         if self.frozen or step % REVIEW_EVERY or len(self.best_losses) < 2:
             return
         average = self.average
-        surprise = average.surprise(average.cells(average.hidden(self.cells.features)), self.cells.target)
+        surprise = average.surprise(average.describe(average.hidden(self.cells.features))[0], self.cells.target)
         losses = torch.from_numpy(np.bincount(self.squares, surprise.sum(-1).cpu().numpy())).float()
         worse = losses - self.best_losses
         if worse.sum() < 0:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.errors import ModelError, OutputError
-from spatialgan.models.loading import is_native, load_model
+from spatialgan.models.loading import load_model
+from spatialgan.models.native import is_native, save_model
 from spatialgan.storage import require_new, write_whole
 
 
@@ -24,7 +25,5 @@ def save_corrected(diagnosis: Diagnosis, path: str | Path, overwrite: bool = Fal
     if suffix == ".toml":
         write_whole(path, fix.card.as_toml())
     else:
-        from spatialgan.models.native import save_model
-
         save_model(load_model(diagnosis.model).with_card(fix.card), path)
     return path

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from spatialgan.data.town import FOREST, SUBURB
+from spatialgan.data.town import CENTRE, FOREST
 from spatialgan.records import Progress, no_progress
 from spatialgan.training.run import Run, runs_in
 
@@ -34,8 +34,8 @@ EXAMPLES = {
         {"arrangement": "concat", "mismatch_weight": 0, "paired_weight": 0, "steps": 20},
     ),
     "inverted": Example(
-        "Trained on the town with the default settings. Then, on purpose, forest and suburb were swapped in its card.",
-        swapped_classes=(FOREST, SUBURB),
+        "Trained on the town with the default settings. Then, on purpose, forest and centre were swapped in its card.",
+        swapped_classes=(FOREST, CENTRE),
     ),
     "collapsed": Example(
         "Trained on the town with, on purpose, a per-sample L1 loss at weight 100 in place of the likelihood.",

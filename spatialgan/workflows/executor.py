@@ -15,6 +15,8 @@ from spatialgan.errors import RunError, first_line
 
 T = TypeVar("T")
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+# glibc would hand each window's arrays back to the system, and faulting them in again costs as much as the arithmetic.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20)}
 MOST_LOCAL_WORKERS = 8
 RESTARTS = 2
 
@@ -53,7 +55,7 @@ class Workers:
     @contextmanager
     def _executor(self, count: int) -> Iterator[tuple[Executor, int]]:
         if not self.scheduler:
-            pool = loky.ProcessPoolExecutor(count, env=ONE_THREAD)
+            pool = loky.ProcessPoolExecutor(count, env=ONE_THREAD | KEEP_MEMORY)
             try:
                 yield pool, count
             finally:

@@ -15,12 +15,12 @@ from spatialgan.models.loading import (
     CardLike,
     ModelLike,
     card_beside,
-    is_native,
     load_card,
     load_model,
     require_model_file,
     step_in_name,
 )
+from spatialgan.models.native import is_native
 from spatialgan.records import Progress, Result, no_progress
 from spatialgan.storage import file_hash, fingerprint
 from spatialgan.workflows import cache

@@ -20,7 +20,7 @@ def check_calibration(evidence: Evidence) -> Check:
     order = np.lexsort((random.random(fields.shape), fields), axis=0)
     ranks = order.argsort(0)
     draws = len(fields) - 1
-    bins = np.concatenate([[0], 1 + np.arange(draws - 1) * 3 // (draws - 1), [4]])
+    bins = np.concatenate([[0], 1 + (2 * np.arange(draws - 1) + 1) * 3 // (2 * draws - 2), [4]])
     in_bin = bins[ranks[0]] == np.arange(len(LABELS))[:, None]
     counted = sums_by(ground.blocks_of_squares(side)[used], ground.block_count, in_bin.astype(float))
     even = np.bincount(bins)[:, None] / len(bins) * counted.sum(0)

@@ -21,9 +21,10 @@ def check_clustering(evidence: Evidence) -> Check:
     strata = np.searchsorted(edges, ground.expected_map, "right")
     flat = ground.flat(strata)
     means = ratio(sums_by(flat, len(edges) + 1, evidence.cells), np.bincount(flat, minlength=len(edges) + 1))
-    scale = means.max(1, keepdims=True).clip(1e-30)
-    intensities = (means / scale).astype(np.float32)[:, strata] * ground.scored
-    fields = fields / scale[..., None, None].astype(np.float32)
+    # Dividing by the intensity lets all the ground count, and the floor keeps a lone point in a desert from deciding.
+    weights = ratio(1, means + 0.5 * evidence.cells.mean(1, keepdims=True)).astype(np.float32)
+    intensities = (means * weights).astype(np.float32)[:, strata] * ground.scored
+    fields = fields * weights[:, strata]
 
     down, across = ground.dataset.grid.spacing
     side = fields.shape[-1]

@@ -96,6 +96,6 @@ class Evidence:
         by_blocks = differences.std(0)
         # Resampling cannot show a rare clump that the data happens to lack, but the model's draws can.
         by_draws = statistic(sums[1:].sum(-1)).std(0, ddof=1) * np.sqrt(1 + 1 / draws)
-        error = np.clip(by_draws, by_blocks, 2 * by_blocks)
+        error = np.clip(by_draws, by_blocks, 1.5 * by_blocks)
         critical = special.stdtrit(max(blocks - 1, 1), 1 - self.thresholds.check_alpha / 2 / len(error))
         return Envelope(statistic(pooled.sum(-1)), statistic(sums[0].sum(-1)), np.maximum(critical * error, tolerance))
