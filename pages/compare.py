@@ -50,7 +50,7 @@ def show(comparison: Comparison, summary: str) -> None:
         left, right = st.columns(2)
         with left:
             gap = groups_over_steps(comparison.metrics, "gap", "real score − mismatched score")
-            widgets.chart(gap, "gaps", "At 0 the discriminator cannot tell the right condition from a wrong one.")
+            widgets.chart(gap, "gaps", "A discriminator that never sees the condition stays at exactly 0.")
         with right:
             losses = groups_over_steps(comparison.metrics, "discriminator", "discriminator's loss")
             widgets.chart(losses, "losses", "The loss alone does not show which model uses its condition.")

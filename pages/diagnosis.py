@@ -51,10 +51,8 @@ with words:
 
 if found and picture:
     with picture:
-        curve = st.container()
-        band = widgets.pick_covariate(diagnosis)
-        with curve:
-            widgets.chart(
+        band = widgets.pick_covariate(diagnosis, label_visibility="collapsed")
+        widgets.chart(
                 response_figure(found.covariates[band]), "response", "Means over real tiles, with 95% intervals."
             )
     remedy.before_and_after(diagnosis)

@@ -83,7 +83,7 @@ def draw() -> None:
     if shown:
         rows = [
             summary_row(each)
-            | {"model": names[each.model], "verdict": labelled(each.verdict), "curve": measured_sketch(each)}
+            | {"model": names[each.model].removesuffix(".safetensors").removesuffix("/model"), "verdict": labelled(each.verdict), "curve": measured_sketch(each)}
             for each in shown
         ]
         columns = {

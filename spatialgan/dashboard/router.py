@@ -14,6 +14,11 @@ PAGES = {
     "Train": ("train", "play_circle"),
     "Generate": ("generate", "scatter_plot"),
 }
+LOGO = (
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 150 32"><path d="M3 27 13 22 20 13 25 4" fill="none" '
+    'stroke="#2b83c6" stroke-width="3.5" stroke-linecap="round"/><text x="34" y="23" fill="#2b83c6" '
+    'font-family="sans-serif" font-size="19" font-weight="700">spatialgan</text></svg>'
+)
 
 
 def route(folder: Path) -> None:
@@ -21,6 +26,7 @@ def route(folder: Path) -> None:
     from spatialgan.dashboard import sidebar, state, widgets
 
     st.set_page_config(page_title="spatialgan", page_icon="🏘️", layout="wide")
+    st.logo(LOGO, size="large")
     pages = {
         title: st.Page(folder / f"{name}.py", title=title, icon=f":material/{icon}:")
         for title, (name, icon) in PAGES.items()

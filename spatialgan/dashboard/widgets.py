@@ -108,7 +108,7 @@ def chart(figure: go.Figure, key: str, caption: str = "", **options: Any) -> Any
         "modeBarButtonsToRemove": ["sendChartToCloud"],
     }
     event = st.plotly_chart(figure, key=f"chart-{key}", config=config, **options)
-    with st.container(horizontal=True, wrap=False, vertical_alignment="top"):
+    with st.container(horizontal=True, wrap=False, vertical_alignment="center"):
         st.caption(plain(caption) or "&nbsp;", width="stretch")
         hint = "The numbers behind this figure. The camera in its toolbar saves it as SVG."
         st.download_button(
@@ -134,10 +134,10 @@ def pick(label: str, options: Sequence[str], key: str, default: str | None = Non
     return chosen
 
 
-def pick_covariate(diagnosis: Diagnosis | None = None) -> int:
+def pick_covariate(diagnosis: Diagnosis | None = None, **more: Any) -> int:
     names = visit().dataset.names
     leading = diagnosis.conditioning.leading.name if diagnosis and diagnosis.conditioning else None
-    return names.index(pick("Covariate", names, "covariate", leading, width=240))
+    return names.index(pick("Covariate", names, "covariate", leading, width=240, **more))
 
 
 def report_button(result: Callable[[], Any], model: Path | None = None) -> None:

@@ -75,8 +75,8 @@ def town() -> Dataset:
         transform=Affine(CELL_METRES, 0, 500_000, 0, -CELL_METRES, 5_500_000),
         crs=CRS.from_epsg(32632),
     )
-    return replace(
-        made, source="demo", covariates=tuple(replace(each, provenance="public") for each in made.covariates)
+    # A fixed identity: the last digits of the arrays may differ between machines, and runs must still resume.
+    return replace(made, source="demo", fingerprint="the built-in town, version 1", covariates=tuple(replace(each, provenance="public") for each in made.covariates)
     )
 
 

@@ -18,6 +18,7 @@ from spatialgan.models.generator import Generator
 from spatialgan.records import Progress, Result, no_progress
 
 FEWEST_HELD_OUT_BLOCKS = 12
+HIDDEN_SHARE = 0.1  # of the mean elsewhere
 
 
 class Diagnosis(Result):
@@ -130,6 +131,8 @@ def diagnose_generator(
     evidence = [f"{each.name}: {each.evidence}" for each in about_condition]
     evidence.insert(0 if found.verdict == "collapsed" else len(evidence), found.noise_evidence)
     training = generator.record.settings | {"trained on": generator.record.dataset} if generator.record else {}
+    if generator.masks and checks[0].generated and checks[0].generated[0] > HIDDEN_SHARE * found.leading.response.generated.overall:
+        evidence.insert(1, f"Only its mask keeps forbidden cells empty: before it they get {checks[0].generated[0]:.2g} each.")
     made = [generator.record.note] if generator.record and generator.record.note else []
     return Diagnosis(
         model=generator.name,

@@ -12,6 +12,7 @@ from spatialgan.records import Result
 SIDES = (4, 8, 16, 32, 64)
 DRAWS = 32
 EMPTIEST_SHARE = 0.05
+FEWEST_ACCEPTED = 100  # fewer say nothing of the distortion
 
 
 class Filtered(Result):
@@ -58,7 +59,7 @@ def measure_filtering(generator: Generator, dataset: Dataset, seed: int = 0) -> 
         amounts = block_sum(samples * allowed, side)[:, mixed]
         usual = (amounts.mean(0) * accepted).sum()
         if mixed.any():
-            distortion = float(amounts[accepted].sum() / usual) if usual else NAN
+            distortion = float(amounts[accepted].sum() / usual) if usual and accepted.sum() >= FEWEST_ACCEPTED else NAN
             by_size.append(
                 Filtered(
                     size=dataset.grid.length(side),

@@ -28,11 +28,14 @@ class Preview:
 def preview_map(generator: Generator, dataset: Dataset, seed: int = 0) -> Preview:
     shown = dataset.showcase(MAP_SIDE)
     scene = dataset.read(shown) if dataset.study.sampled else dataset.study.scene.cut(shown)
-    pairs = [pair for pair in tile_windows(scene.inside.shape, generator.card.tile) if scene.cut(pair[0]).inside.any()]
-    rates = generator.rates_over(scene, dataset.names, [window for _, window in pairs], seed)
+    whole = Window(0, 0, *scene.inside.shape)
+    # A network that runs at any size does the map in one piece, so that its noise has no seams.
+    side = max(whole) if generator.network.margin else generator.card.tile
+    windows = [window for square, window in tile_windows(scene.inside.shape, side) if scene.cut(square).inside.any()]
+    rates = generator.rates_over(scene, dataset.names, windows, seed)
     sample = np.zeros(scene.inside.shape, np.float32)
-    for (_, window), tile in zip(pairs, generator.samples(rates, seed)[0].sum(1), strict=True):
-        paste(tile, window, sample, Window(0, 0, *sample.shape))
+    for window, tile in zip(windows, generator.samples(rates, seed)[0].sum(1), strict=True):
+        paste(tile, window, sample, whole)
     sample[~scene.inside] = np.nan
     masked = np.where(scene.forbidden & scene.inside & generator.masks, 0, sample)
     return Preview(dataset.grid.part(shown), scene, sample, masked, generator.masks)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from spatialgan.data.dataset import Dataset
+from spatialgan.data.grid import block_sum
 from spatialgan.data.levels import find_levels
 from spatialgan.data.loading import DatasetLike, load_dataset
 from spatialgan.diagnostics.leakage import derived_correlation
@@ -136,8 +137,9 @@ def _check_covariate(dataset: Dataset, band: int, seed: int, thresholds: Thresho
     level = levels.of(cells[valid])
     areas = np.bincount(level, scene.area[valid], len(levels))
     shares = areas / areas.sum()
-    at_own_size = coarsened(covariate, cells, scene.total, valid, round(native))
-    derived = derived_correlation(covariate, *at_own_size) if at_own_size[2].sum() >= 50 else 0.0
+    own_cells, _, own_valid = coarsened(covariate, cells, scene.total, valid, round(native))
+    own_counts = block_sum(scene.total, round(native))
+    derived = derived_correlation(covariate, own_cells, own_counts, own_valid) if own_valid.sum() >= 50 else 0.0
     warnings = []
     if native > 1:
         warnings.append(

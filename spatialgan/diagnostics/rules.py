@@ -54,15 +54,15 @@ def judge_covariate(response: Response, sweep: Sweep, vote: Vote, thresholds: Th
     if vote == "tentative" and verdict in CONDITION_FAULTS:
         return "inconclusive", f"{evidence} That looks {verdict}, but the data's own effect is too uncertain to say so."
     if verdict == "healthy" and not 0 < sweep.gain < 2 * thresholds.exaggerated_gain:
-        evidence += f" The fixed-noise sweep disagrees (gain {sweep.gain:.2f}), as it can for correlated covariates."
+        evidence += f" The fixed-noise sweep disagrees (gain {sweep.gain:z.2f}), as it can for correlated covariates."
     elif verdict in CONDITION_FAULTS and thresholds.healthy_core[0] < sweep.gain < thresholds.healthy_core[1]:
-        evidence += f" The fixed-noise sweep disagrees (gain {sweep.gain:.2f}), so another input may be at fault."
+        evidence += f" The fixed-noise sweep disagrees (gain {sweep.gain:z.2f}), so another input may be at fault."
     return verdict, evidence
 
 
 def _shape(response: Response, sweep: Sweep, limits: Thresholds) -> tuple[Verdict, str]:
     gain, (low, high) = response.gain, response.gain_interval
-    measured = f"Gain is {gain:.2f} ({low:.2f} to {high:.2f}) and amplitude {response.amplitude:.2f}, where 1 matches the data."
+    measured = f"Gain is {gain:z.2f} ({low:z.2f} to {high:z.2f}) and amplitude {response.amplitude:z.2f}, where 1 matches the data."
     if sweep.amplitude < limits.unused_amplitude:
         covered = " A correlated covariate covers for it on real tiles." if gain > limits.weak_gain else ""
         return (
@@ -83,10 +83,10 @@ def _shape(response: Response, sweep: Sweep, limits: Thresholds) -> tuple[Verdic
         if max(response.amplitude, response.movement, sweep.amplitude) < limits.unrelated_movement:
             return "flat", measured
         if response.agreement_interval[1] < limits.healthy_core[0]:
-            return "unrelated", f"{measured} The two curves correlate at {response.agreement:.2f}."
+            return "unrelated", f"{measured} The two curves correlate at {response.agreement:z.2f}."
     elif response.log_agreement_high < limits.with_log_agreement:
         # One dense level can carry the gain while all the rest is in the wrong order.
-        return "unrelated", f"{measured} But on a log scale the curves correlate at only {response.log_agreement:.2f}."
+        return "unrelated", f"{measured} But on a log scale the curves correlate at only {response.log_agreement:z.2f}."
     elif gain < limits.weak_gain:
         if high < limits.healthy_core[0]:
             return "weak", measured
@@ -106,7 +106,7 @@ def judge_noise(noise: NoiseUse, thresholds: Thresholds) -> tuple[Verdict, str]:
     if noise.data_is_poisson and noise.ratio >= limit:
         return (
             "healthy",
-            f"The data varies no more than Poisson counts do, and the samples vary {noise.ratio:.2f} times as much.",
+            f"The data varies no more than Poisson counts do, and the samples vary {noise.ratio:z.2f} times as much.",
         )
     evidence = f"Noise gives {noise.ratio:.0%} ({low:.0%} to {high:.0%}) of the variation that the data has left after the covariates."
     if noise.ratio >= limit:

@@ -36,7 +36,7 @@ class Signal(Result):
 
 def coarsened(
     covariate: Covariate, cells: np.ndarray, target: np.ndarray, valid: np.ndarray, side: int
-) -> tuple[np.ndarray, ...]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The covariate, the mean target and the validity of squares that are at least half valid."""
     if side == 1:
         return cells, target, valid

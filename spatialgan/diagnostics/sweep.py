@@ -48,18 +48,14 @@ def measure_sweep(generator: Generator, ground: Ground, band: int, seed: int, ti
     levels, baseline = ground.reference.levels[band], ground.reference.baseline
     tiles = tiles or sweep_tiles(ground)
     middle = middle_square(generator.card.tile)
-    # The last tile is run twice: its second copy is edited all over.
-    batch = Scene(*(np.concatenate([cells, cells[-1:]]) for cells in tiles.arrays()))
-    where = np.stack([middle] * len(tiles.inside) + [np.ones_like(middle)])
-    outputs = np.stack(
-        [
-            generator.rates(edited(batch, band, value, where), ground.dataset.names, seed)[0].sum(1)
-            for value in levels.values
-        ]
-    ).astype(float)
+
+    def outputs(batch: Scene, where: np.ndarray) -> np.ndarray:
+        runs = [generator.rates(edited(batch, band, value, where), ground.dataset.names, seed) for value in levels.values]
+        return np.stack(runs)[:, 0].sum(2, dtype=float)
+
+    swept, last = outputs(tiles, middle), Scene(*(cells[-1:] for cells in tiles.arrays()))
     measured = tiles.allowed & middle
-    in_middle = (outputs[:, :-1] * measured).sum((2, 3)).T
-    in_tile = (outputs[:, :-1] * tiles.allowed).sum((2, 3)).T
+    in_middle, in_tile = ((swept * cells).sum((2, 3)).T for cells in (measured, tiles.allowed))
     shares = np.bincount(ground.levels[band], ground.area, len(levels)) / ground.area.sum()
 
     def movement_of(sums: np.ndarray, mean_sums: np.ndarray) -> float:
@@ -74,7 +70,7 @@ def measure_sweep(generator: Generator, ground: Ground, band: int, seed: int, ti
         labels=levels.labels,
         values=tuple(levels.values),
         generated=tuple(ratio(in_middle.sum(0), measured.sum())),
-        whole_tile=tuple((outputs[:, -1] * tiles.inside[-1]).sum((1, 2))),
+        whole_tile=tuple((outputs(last, np.ones_like(middle)) * last.inside).sum((1, 2, 3))),
         movement=movement,
     )
     if baseline is None or not measured.any():

@@ -95,4 +95,4 @@ def filtering_figure(filtering: Filtering) -> go.Figure:
         line("amount left on allowed cells", places, [each.distortion for each in filtering.by_size], ORANGE),
     ]
     sizes = level_axis([each.size for each in filtering.by_size], "side of the sample")
-    return figure(traces, 280, xaxis=sizes, yaxis=axis("share", tickformat=".0%", range=[0, 1.05]))
+    return figure(traces, 280, xaxis=sizes, yaxis=axis("share", tickformat=".0%", rangemode="tozero"))

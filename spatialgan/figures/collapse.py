@@ -12,7 +12,7 @@ from spatialgan.diagnostics.verdicts import Verdict, labelled
 from spatialgan.figures.style import BLUE, GREY, SERIES, VERDICT_COLOURS, Trace, axis, faded, figure, line, text
 
 Step = tuple[str, float, float]  # a label, the gain and the noise ratio
-LEFT, RIGHT, TOP = -0.8, 2.0, 2.0
+LEFT, RIGHT, TOP = -0.8, 2.0, 3.0
 
 
 def point_of(diagnosis: Diagnosis, label: str) -> Step | None:
@@ -52,14 +52,15 @@ def collapse_figure(models: Mapping[str, Diagnosis], paths: Mapping[str, Sequenc
     shapes, names = [], []
     for verdict, (left, right, bottom, top) in regions.items():
         fill = {"fillcolor": faded(VERDICT_COLOURS[verdict], 0.13), "line": {"width": 0}, "layer": "below"}
-        shapes.append({"type": "rect", "x0": left, "x1": right, "y0": bottom, "y1": top} | fill)
-        names.append({"text": verdict, "x": (left + right) / 2, "y": top, "yanchor": "top", "showarrow": False})
+        shapes.append({"type": "rect", "x0": left, "x1": right, "y0": bottom, "y1": top if top < TOP else TOP + 0.2} | fill)
+        names.append({"text": verdict, "x": (left + right) / 2, "y": top if top < TOP else TOP + 0.2, "yanchor": "top", "showarrow": False})
 
     traces = []
     for position, (name, steps) in enumerate((paths or {}).items()):
         arrows = {"symbol": "arrow", "angleref": "previous", "size": 9, "color": (BLUE, SERIES[7])[position % 2]}
-        ends = [text(label) if index == 0 else "" for index, (label, _, _) in enumerate(steps)]
-        options = {"mode": "lines+markers+text", "marker": arrows, "text": ends, "textposition": "bottom center"}
+        far_end = max(steps, key=lambda step: math.dist(step[1:], (1, 1)), default=None)
+        ends = [f"  {text(step[0])}" if step is far_end else "" for step in steps]
+        options = {"mode": "lines+markers+text", "marker": arrows, "text": ends, "textposition": "middle right"}
         traces += [_trace(name, steps, str(arrows["color"]), **options)] if len(steps) > 1 else []
     by_verdict: dict[Verdict, list[Step]] = {}
     for name, diagnosis in models.items():
@@ -81,5 +82,5 @@ def collapse_figure(models: Mapping[str, Diagnosis], paths: Mapping[str, Sequenc
         )
     )
     across = axis("use of the condition (gain)", range=[LEFT, RIGHT], showgrid=False, zeroline=False)
-    up = axis("use of the noise (noise ratio)", range=[0, TOP], showgrid=False, zeroline=False)
+    up = axis("use of the noise (noise ratio)", range=[0, TOP + 0.2], showgrid=False, zeroline=False)
     return figure(traces, 430, xaxis=across, yaxis=up, shapes=shapes, annotations=names, showlegend=True)

@@ -41,7 +41,7 @@ def losses_figure(metrics: Metrics) -> go.Figure:
 
 def scores_figure(metrics: Metrics) -> go.Figure:
     """Mismatched pairs score like real ones exactly when the discriminator does not see the condition."""
-    styles = {"real": (GREEN, "solid"), "fake": (BLUE, "solid"), "mismatched": (PINK, "dot")}
+    styles = {"real": (GREEN, "solid"), "fake": (BLUE, "dash"), "mismatched": (PINK, "dot")}
     traces = [trace for key, style in styles.items() for trace in _series(metrics, key, key, *style)]
     return figure(traces, 280, xaxis=axis("step"), yaxis=axis("discriminator's score"))
 
@@ -75,7 +75,7 @@ def history_figure(history: History) -> go.Figure:
     )
     marked = {"keep": history.keep, "went wrong": history.went_wrong}
     notes = [
-        {"x": each.step, "y": verdicts.index(each.verdict), "text": label, "showarrow": False, "yshift": 18}
+        {"x": each.step, "y": verdicts.index(each.verdict), "text": label, "showarrow": False, "yshift": 16, "xanchor": "left"}
         for label, each in marked.items()
         if each
     ]

@@ -164,7 +164,7 @@ def _about_comparison(comparison: Comparison, dataset: Dataset, factory: str | N
     if comparison.metrics:
         yield _figure(
             groups_over_steps(comparison.metrics, "gap", "real score − mismatched score"),
-            "At 0 the discriminator does not see the condition.",
+            "A discriminator that never sees the condition stays at exactly 0.",
         )
     if comparison.filtering:
         yield _heading("Filtering an unconditional model instead")

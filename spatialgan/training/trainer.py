@@ -19,13 +19,14 @@ from spatialgan.models.noise import tile_noise
 from spatialgan.training.blueprint import design_architecture, design_card
 from spatialgan.training.discriminator import Discriminator, squares
 from spatialgan.training.likelihood import likelihood_loss
+from spatialgan.training.optimiser import Optimiser
 from spatialgan.training.patches import BATCH, PATCH, Batch, Patches
 from spatialgan.training.settings import TrainSettings
 from spatialgan.training.split import split_ground
 from spatialgan.training.validation import OverfitGuard
 
 WARM_UP_STEPS = 200  # likelihood alone, which is four times quicker than an adversarial step
-LIKELIHOOD_RATE, ADVERSARIAL_RATE, TEXTURE_RATE, DISCRIMINATOR_RATE = 1e-2, 2e-3, 1e-2, 4e-3
+LIKELIHOOD_RATE, ADVERSARIAL_RATE, DISCRIMINATOR_RATE = 1e-2, 2e-3, 4e-3
 WEIGHT_DECAY = 0.3
 JITTER_PER_CHANNEL, MOST_JITTER = 40.0, 0.5
 
@@ -46,25 +47,21 @@ class Trainer:
         self.patches = Patches(dataset, self.split, self.card, self.network, settings.conditional)
         self._start_at_the_mean()
         self.average = copy.deepcopy(self.network).requires_grad_(False)
-        self.guard = OverfitGuard(self.patches, self.average)
+        self.guard = OverfitGuard(self.patches, self.network)
         # Wide means can serve as an address. The fewer occupied cells there are per channel, the more they are blurred.
         self.jitter = min(MOST_JITTER, JITTER_PER_CHANNEL * self.card.channels / max(self.patches.occupied_cells, 1))
         self.jitter *= settings.conditional
 
         texture = [*self.network.texture.parameters(), self.network.coupling]
         body = [weights for weights in self.network.parameters() if not any(weights is other for other in texture)]
-        fits = settings.fits_likelihood
-        # Each rate holds for `steady` steps and then decays, by the step alone, so a run's length never changes its path.
-        adversarial = {"steady": 400, "weight_decay": 0.0}
-        of_body = {"peak": LIKELIHOOD_RATE, "steady": 100, "weight_decay": WEIGHT_DECAY, "betas": (0.9, 0.99)}
-        groups: list[dict[str, Any]] = [
-            {"params": body} | (of_body if fits else adversarial | {"peak": ADVERSARIAL_RATE}),
-            {"params": texture, "peak": TEXTURE_RATE if fits else ADVERSARIAL_RATE} | adversarial,
-            {"params": list(self.discriminator.parameters()), "peak": DISCRIMINATOR_RATE}
-            | adversarial
-            | {"weight_decay": 0.1},
-        ]
-        self.optimiser = torch.optim.AdamW(groups, betas=(0.0, 0.99), fused=True)
+        self.optimisers = {
+            "body": Optimiser(body, ADVERSARIAL_RATE),
+            "texture": Optimiser(texture, ADVERSARIAL_RATE),
+            "judge": Optimiser(self.discriminator.parameters(), DISCRIMINATOR_RATE, decay=0.1),
+        }
+        if settings.fits_likelihood:
+            self.optimisers["body"] = Optimiser(body, LIKELIHOOD_RATE, steady=100, momentum=0.9, decay=WEIGHT_DECAY)
+            self.optimisers["texture"] = Optimiser(texture, LIKELIHOOD_RATE)
 
     def _initialise(self) -> None:
         """From a private random generator, since jobs may share a process."""
@@ -93,8 +90,7 @@ class Trainer:
         # Seeding every step afresh lets a resumed run repeat an unbroken one.
         random = np.random.default_rng([settings.seed, self.step])
         noise = torch.Generator().manual_seed(int(random.integers(2**62)))
-        self.optimiser.zero_grad()
-        body, texture, judging = (group["params"] for group in self.optimiser.param_groups)
+        body, texture, judging = (optimiser.weights for optimiser in self.optimisers.values())
         learning = texture if self.guard.frozen else body + texture
         losses: dict[str, Tensor] = {}
         if not settings.fits_likelihood or self.step > WARM_UP_STEPS:
@@ -107,12 +103,11 @@ class Trainer:
             losses["paired"] = likelihood_loss(self.network, self.patches, self.jitter, random, noise)
             (settings.paired_weight * losses["paired"]).backward(inputs=learning)
             nn.utils.clip_grad_norm_(learning, 1.0 + settings.paired_weight, foreach=True)
-        for group in self.optimiser.param_groups:
-            group["lr"] = group["peak"] * min(1.0, math.sqrt(group["steady"] / self.step))
-        self.optimiser.step()
+        for optimiser in self.optimisers.values():
+            optimiser.step(self.step)
         with torch.no_grad():
             torch._foreach_lerp_(list(self.average.parameters()), list(self.network.parameters()), 8 / (self.step + 7))
-        self.guard.review(self.step, self.network)
+        self.guard.review(self.step, self.network, self.average)
         return {name: value.item() for name, value in losses.items()}
 
     def _generate(self, batch: Batch, noise: torch.Generator) -> Tensor:
@@ -175,35 +170,17 @@ class Trainer:
         weights = {key: tensor.cpu().numpy().copy() for key, tensor in self.average.state_dict().items()}
         return Generator(name, NativeNetwork(self.average.architecture, weights), card, record, step=self.step)
 
-    def _modules(self) -> nn.Module:
-        parts = {
-            "network": self.network,
-            "average": self.average,
-            "discriminator": self.discriminator,
-            "guard": self.guard,
-        }
-        return nn.ModuleDict(parts)
+    def _parts(self) -> nn.Module:
+        parts = {"network": self.network, "average": self.average, "discriminator": self.discriminator}
+        return nn.ModuleDict(parts | {"guard": self.guard} | self.optimisers)
 
     def state(self) -> dict[str, Tensor]:
-        tensors = dict(self._modules().state_dict())
-        for index, moments in self.optimiser.state_dict()["state"].items():
-            tensors |= {f"optimiser.{index}.{name}": value for name, value in moments.items()}
-        return {"step": torch.tensor(self.step)} | {
-            name: value.cpu().clone(memory_format=torch.contiguous_format) for name, value in tensors.items()
-        }
+        tensors = self._parts().state_dict() | {"step": torch.tensor(self.step)}
+        return {name: value.cpu().clone(memory_format=torch.contiguous_format) for name, value in tensors.items()}
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
         self.step = int(tensors.pop("step"))
-        stored = self.optimiser.state_dict()
-        weights = [weights for group in self.optimiser.param_groups for weights in group["params"]]
-        for key in [key for key in tensors if key.startswith("optimiser.")]:
-            _, index, name = key.split(".")
-            value = tensors.pop(key)
-            # The fused optimiser walks memory, so each moment must be laid out like its weights.
-            value = value if name == "step" else torch.empty_like(weights[int(index)]).copy_(value)
-            stored["state"].setdefault(int(index), {})[name] = value
-        self.optimiser.load_state_dict(stored)
-        self._modules().load_state_dict(tensors)
+        self._parts().load_state_dict(tensors)
 
 
 def _mean(values: Tensor, weights: Tensor) -> Tensor:

@@ -26,10 +26,9 @@ class OverfitGuard(nn.Module):
     best_step: Tensor
     frozen: Tensor
 
-    def __init__(self, patches: Patches, average: CountGenerator) -> None:
+    def __init__(self, patches: Patches, network: CountGenerator) -> None:
         super().__init__()
-        self.average = average
-        self.best = copy.deepcopy(average)
+        self.best = copy.deepcopy(network)
         stride = len(patches.validation_rows) // MOST_CELLS + 1
         self.cells = patches.rows(patches.validation_rows[::stride])
         self.squares = patches.validation_squares[::stride]
@@ -38,10 +37,9 @@ class OverfitGuard(nn.Module):
         self.register_buffer("frozen", torch.tensor(False))
 
     @torch.no_grad()
-    def review(self, step: int, network: CountGenerator) -> None:
+    def review(self, step: int, network: CountGenerator, average: CountGenerator) -> None:
         if self.frozen or step % REVIEW_EVERY or len(self.best_losses) < 2:
             return
-        average = self.average
         surprise = average.surprise(average.describe(average.hidden(self.cells.features))[0], self.cells.target)
         losses = torch.from_numpy(np.bincount(self.squares, surprise.sum(-1).cpu().numpy())).float()
         worse = losses - self.best_losses

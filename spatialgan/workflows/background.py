@@ -82,10 +82,8 @@ def _launch(run: Run, request: dict[str, Any]) -> Run:
 def _turn(run: Run) -> Iterator[bool]:
     """Wait for a free slot, leaving a core to the dashboard. Yields False if the job is stopped first."""
     (workspace_folder() / "queue").mkdir(parents=True, exist_ok=True)
-    slots = [
-        filelock.FileLock(workspace_folder() / "queue" / f"slot-{number}")
-        for number in range(max(1, (os.cpu_count() or 1) // 2))
-    ]
+    count = int(os.environ.get("SPATIALGAN_JOBS") or (os.cpu_count() or 1) // 2)
+    slots = [filelock.FileLock(workspace_folder() / "queue" / f"slot-{number}") for number in range(max(1, count))]
     while not run.stop_path.exists() and run.folder.exists():
         for slot in slots:
             try:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from spatialgan.data.town import CENTRE, FOREST
 from spatialgan.records import Progress, no_progress
 from spatialgan.training.run import Run, runs_in
 
@@ -17,16 +16,16 @@ class Example:
     note: str
     settings: dict[str, Any] = field(default_factory=dict)
     keeps_snapshots: bool = False
-    swapped_classes: tuple[int, int] | None = None
+    reverses_classes: bool = False
 
 
 FIRST_EXAMPLE = "flat"
 EXAMPLES = {
     "healthy": Example("Trained on the town with the default settings. No fault was put in."),
     "flat": Example(
-        "Trained on the town with the condition given to the generator only, for 200 steps. The seed and length were chosen "
-        "to show a flat response; trained for longer, this arrangement drifts in an arbitrary direction.",
-        {"arrangement": "generator-only", "steps": 200, "seed": 1},
+        "Trained on the town with the condition given to the generator only. Nothing holds such a response in "
+        "place, so other seeds and data may give an arbitrary one rather than a flat one.",
+        {"arrangement": "generator-only"},
     ),
     "weak": Example(
         "Trained on the town by concatenation with no other term, and stopped on purpose after 20 steps. "
@@ -34,8 +33,8 @@ EXAMPLES = {
         {"arrangement": "concat", "mismatch_weight": 0, "paired_weight": 0, "steps": 20},
     ),
     "inverted": Example(
-        "Trained on the town with the default settings. Then, on purpose, forest and centre were swapped in its card.",
-        swapped_classes=(FOREST, CENTRE),
+        "Trained on the town with the default settings. Then, on purpose, the order of the classes was reversed in its card.",
+        reverses_classes=True,
     ),
     "collapsed": Example(
         "Trained on the town with, on purpose, a per-sample L1 loss at weight 100 in place of the likelihood.",
@@ -65,10 +64,9 @@ def rebuild_demo(folder: Path = FOLDER, progress: Progress = no_progress) -> Non
     for done, (name, example) in enumerate(EXAMPLES.items()):
         progress(done / len(EXAMPLES) / 2, f"Training '{name}'")
         run = train("demo", fresh / "examples" / name, note=example.note, **example.settings)
-        if example.swapped_classes:
+        if example.reverses_classes:
             generator = load_model(run.model_path)
-            first, second = example.swapped_classes
-            classes = tuple({first: second, second: first}.get(code, code) for code in generator.card.inputs[0].classes)
+            classes = generator.card.inputs[0].classes[::-1]
             save_model(generator.with_card(generator.card.with_input(0, classes=classes)), run.model_path)
     compare("demo", fresh / "comparison", progress=lambda share, doing: progress(0.5 + share / 2, doing))
     kept = {fresh / "examples" / name for name, example in EXAMPLES.items() if example.keeps_snapshots}

@@ -26,7 +26,7 @@ def _parts(message: Message) -> Iterator[Message]:
     for field in message.DESCRIPTOR.fields:
         if field.message_type:
             value = getattr(message, field.name)
-            inner = ([value] if message.HasField(default=field.name) else []) if isinstance(value, Message) else value
+            inner = ([value] if message.HasField(field.name) else []) if isinstance(value, Message) else value
             for part in inner:
                 yield from _parts(part)
 

@@ -71,38 +71,38 @@ def _numpy_scalar(kind: _Inert, content: bytes) -> int | None:
     return int.from_bytes(content, "little") if str(kind.arguments[0])[0] in "iu" else None
 
 
-def _stand_in(name: str) -> Any:
-    last = name.rsplit(".", 1)[1]
-    if name.startswith("numpy.") and last == "scalar":
+def _stand_in(name: str, container: type | None = None) -> Any:
+    if name.startswith("numpy.") and name.endswith(".scalar"):
         return _numpy_scalar
-    # The weights-only loader fills only plain containers.
-    if re.search(r"dict$|munch|CfgNode", last, re.IGNORECASE):
-        return type(last, (), {"__new__": lambda *_: OrderedDict()})
-    if last in ("deque", "list"):
-        return type(last, (), {"__new__": lambda *_: []})
-    return type(last, (_Inert,), {})
+    if container:
+        return type(name, (), {"__new__": lambda *_: container()})
+    return type(name, (_Inert,), {})
 
 
-def _unpickle(path: Path) -> Any:
-    stand_ins: list[Any] = []
-    while True:
+def _unpickle(path: Path) -> tuple[Any, bool]:
+    """The content, and whether it held pickled modules. Each refusal by torch's safe loader adds one stand-in."""
+    stand_ins: dict[str, Any] = {}
+    for _ in range(MOST_STAND_INS):
         try:
-            with torch.serialization.safe_globals(stand_ins):
-                return torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+            with torch.serialization.safe_globals([(stand_in, name) for name, stand_in in stand_ins.items()]):
+                content = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+            return content, any(name.startswith("torch.nn.modules.") for name in stand_ins)
         except pickle.UnpicklingError as error:
-            found = re.search(r"GLOBAL ([\w.]+)", str(error))
-            if not found:
-                raise ModelError(
-                    f"{path.name} is not a checkpoint that can be read without running it. {EXPORT_RECIPE}"
-                ) from None
-        name = found[1] if "." in found[1] else f"builtins.{found[1]}"
-        if name.startswith("torch.nn.modules."):
-            raise ModelError(f"{path.name} is a pickled module, and loading one runs its code. {EXPORT_RECIPE}")
-        is_class = name.rsplit(".", 1)[1].lstrip("_")[:1].isupper() and name.split(".")[0] not in SYSTEM_MODULES
-        known = [given for _, given in stand_ins]
-        if not (is_class or HARMLESS_FUNCTIONS.fullmatch(name)) or name in known or len(known) > MOST_STAND_INS:
-            raise ModelError(f"{path.name} would call {name} when loaded, and no file may run code. {EXPORT_RECIPE}")
-        stand_ins.append((_stand_in(name), name))
+            refusal = str(error)
+        # That loader fills only plain containers, so a subclass of one is replaced by the plain kind.
+        if filled := re.search(rf"Can only (SETITEM|append|extend).*<class '{re.escape(__name__)}\.([\w.]+)'", refusal):
+            stand_ins[filled[2]] = _stand_in(filled[2], OrderedDict if filled[1] == "SETITEM" else list)
+        elif found := re.search(r"GLOBAL ([\w.]+)", refusal):
+            name = found[1] if "." in found[1] else f"builtins.{found[1]}"
+            is_class = name.rsplit(".", 1)[1].lstrip("_")[:1].isupper() and name.split(".")[0] not in SYSTEM_MODULES
+            if not (is_class or HARMLESS_FUNCTIONS.fullmatch(name)) or name in stand_ins:
+                raise ModelError(f"{path.name} would call {name} when loaded, and no file may run code. {EXPORT_RECIPE}")
+            stand_ins[name] = _stand_in(name)
+        elif "persistent_load" in refusal:  # the old format stores a module's source in this way
+            return None, True
+        else:
+            break
+    raise ModelError(f"{path.name} is not a checkpoint that can be read without running it. {EXPORT_RECIPE}")
 
 
 def _entries(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
@@ -114,6 +114,7 @@ def _entries(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, 
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
+    holds_modules = False
     try:
         if path.suffix.lower() == ".safetensors":
             with safetensors.safe_open(path, "pt") as file:
@@ -121,7 +122,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
             content: Any = numbers | safetensors.torch.load_file(path)
         else:
             _refuse_programs(path)
-            content = _unpickle(path)
+            content, holds_modules = _unpickle(path)
     except ModelError:
         raise
     except Exception as error:  # a damaged pickle can raise anything
@@ -129,6 +130,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
     entries = {WRAPPERS.sub("", key): value for key, value in _entries(content)}
     tensors = {key: value for key, value in entries.items() if isinstance(value, torch.Tensor)}
     if not any(key and not OPTIMISER_STATE.search(key) for key in tensors):
+        if holds_modules:
+            raise ModelError(f"{path.name} is a pickled module, and loading one runs its code. {EXPORT_RECIPE}")
         raise NotAGeneratorError(f"{path.name} holds no network weights.")
     steps = (entries.get(key) for key in STEP_KEYS)
     step = next(

@@ -1,0 +1,148 @@
+import os
+import signal
+
+import numpy as np
+import pandas as pd
+import pyogrio
+import pytest
+import rasterio
+import shapely
+from affine import Affine
+
+import spatialgan
+from benchmarks.common import write_country
+from benchmarks.worlds import KINDS, World
+from spatialgan import Workers
+from spatialgan.data.grid import Window
+from spatialgan.errors import OutputError
+from spatialgan.models.encoding import encode
+from tests.making import export_town_process, read_raster, run_command, write_raster, write_town
+
+
+@pytest.fixture(scope="module")
+def country(tmp_path_factory):
+    return spatialgan.load_dataset(write_country(tmp_path_factory.mktemp("country"), 600))
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as local:
+        yield Workers(scheduler=local.scheduler_address)
+
+
+def made(model, dataset, folder, name="out.tif", **options):
+    return read_raster(spatialgan.generate(model, dataset, folder / name, **options).path)
+
+
+def test_no_seams_and_no_dependence_on_windows_or_workers(examples, country, tmp_path):
+    model = spatialgan.load_model(examples["healthy"])
+    first = made(model, country, tmp_path, samples=2, seed=5)
+    np.testing.assert_array_equal(first, made(model, country, tmp_path, "b.tif", samples=2, seed=5, window=256, workers=Workers(2)))
+    assert (first != made(model, country, tmp_path, "c.tif", samples=2, seed=6)).mean() > 0.2
+
+    # One pass over a window that straddles the squares must agree, but for counts that sit on a rounding edge.
+    across = Window(128, 128, 320, 320)
+    scene = country.read(across.grown(16)).tiles([Window(0, 0, 352, 352)])
+    whole = model.network.inference.run_placed(encode(model.card, scene, country.names), across, 5, 2)[:, 0]
+    assert (whole * ~country.read(across).forbidden != first[:, 128:448, 128:448]).mean() < 1e-4
+
+
+def test_the_file_is_georeferenced_and_covers_cells_with_no_target(examples, tmp_path):
+    file = write_town(tmp_path / "town")
+    grid = spatialgan.load_dataset(file).grid
+    south_up = grid.transform @ Affine.translation(0, 256) @ Affine.scale(1, -1)
+    north = made(examples["healthy"], file, tmp_path, "north.tif")
+    write_raster(file.with_name("houses.tif"), np.full((256, 256), -1, "int16"), south_up, nodata=-1)
+    np.testing.assert_array_equal(made(examples["healthy"], file, tmp_path)[:, ::-1], north)
+    with rasterio.open(tmp_path / "out.tif") as raster:
+        assert (raster.crs, raster.transform, raster.block_shapes[0], raster.profile["compress"]) == (grid.crs, south_up, (256, 256), "deflate")
+    with pytest.raises(OutputError, match="already exists"):
+        made(examples["healthy"], file, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["points.csv", "points.gpkg"])
+def test_points_agree_with_the_raster_and_the_total(examples, country, tmp_path, name):
+    counts = made(examples["flat"], country, tmp_path, samples=2, points=tmp_path / name, total=12_345, window=256)
+    assert counts.sum((1, 2)).tolist() == [12_345] * 2
+    assert not counts[:, country.study.scene.forbidden].any()
+    np.testing.assert_array_equal(counts, made(examples["flat"], country, tmp_path, "b.tif", samples=2, total=12_345))
+    if name.endswith("csv"):
+        x, y, sample = pd.read_csv(tmp_path / name).to_numpy().T
+    else:
+        _, _, geometries, (sample,) = pyogrio.raw.read(tmp_path / name)
+        x, y = shapely.get_coordinates(shapely.from_wkb(geometries)).T
+    binned = np.zeros_like(counts)
+    np.add.at(binned, (sample.astype(int) - 1, *(place.astype(int) for place in country.grid.position(x, y))), 1)
+    np.testing.assert_array_equal(binned, counts)
+
+
+def test_mean_and_quantiles_are_those_of_the_samples(examples, town, tmp_path):
+    samples = made(examples["healthy"], town, tmp_path, samples=9)
+    summary = made(examples["healthy"], town, tmp_path, "b.tif", samples=9, quantiles=[0.5])
+    np.testing.assert_allclose(summary, [samples.mean(0), np.median(samples, 0)], rtol=1e-6)
+
+
+def test_unfamiliar_ground_is_reported_with_its_area(examples, town, tmp_path):
+    landuse, distance = town.study.scene.covariates.copy()
+    landuse[:10, :100], distance[-20:, :100] = 9, 1e5
+    other = spatialgan.dataset_from_arrays(
+        {"landuse": landuse, "road_distance": distance}, legends={"landuse": {9: "airport"}}, transform=Affine(100, 0, 0, 0, -100, 0), crs=town.grid.crs
+    )
+    classes, values, size = spatialgan.generate(examples["healthy"], other, tmp_path / "out.tif").notes
+    assert "1.53% of the area (10 km²): airport" in classes
+    assert "road_distance lies outside the training range" in values
+    assert "cells 50 wide, and all of these are 100 m" in size
+
+
+def test_foreign_models_generate_too(town, tmp_path):
+    model = export_town_process(tmp_path / "g.onnx", use=0.9)
+    counts = made(model, town, tmp_path, window=64, workers=Workers(2))
+    assert counts.sum() == pytest.approx(town.census.target_total, rel=0.1)
+    assert not counts[0][town.study.scene.forbidden].any()
+    np.testing.assert_array_equal(counts, made(model, town, tmp_path, "b.tif"))
+
+
+def test_each_attribute_gets_its_bands_and_its_points(tmp_path):
+    dataset = World(KINDS["two attributes"], 50).dataset
+    run = spatialgan.train(dataset, tmp_path / "run", steps=40)
+    counts = made(run.folder, dataset, tmp_path, points=tmp_path / "p.csv")
+    assert pd.read_csv(tmp_path / "p.csv").category.value_counts().sort_index().tolist() == counts.sum((1, 2)).tolist()
+
+
+def test_a_full_disk_leaves_no_output(examples, tmp_path):
+    resource = pytest.importorskip("resource")
+
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
+
+    done = run_command("generate", examples["healthy"], "--data", "demo", "--out", tmp_path / "out.tif", "--samples", 4, preexec_fn=small_disk)
+    assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
+    assert "Cannot write" in done.stderr and "Traceback" not in done.stderr
+
+
+def square_but_die_once(number, mark):
+    if number == 3 and not mark.exists():
+        mark.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return number**2
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_jobs_outlive_a_dying_worker(request, tmp_path, on_cluster):
+    workers = request.getfixturevalue("cluster") if on_cluster else Workers(2)
+    results = dict(workers.run(square_but_die_once, [(number, tmp_path / "died") for number in range(8)]))
+    assert (tmp_path / "died").exists()
+    assert results == {number: number**2 for number in range(8)}
+
+
+def test_a_cluster_gives_equal_results(cluster, examples, country, town, tmp_path, monkeypatch):
+    np.testing.assert_array_equal(made(examples["healthy"], country, tmp_path), made(examples["healthy"], country, tmp_path, "b.tif", window=256, workers=cluster))
+    results = []
+    for name, workers in (("here", Workers(1)), ("there", cluster)):
+        monkeypatch.setenv("SPATIALGAN_WORKSPACE", str(tmp_path / name))
+        found = spatialgan.triage([examples["weak"], examples["inverted"]], town, workers=workers)
+        compared = spatialgan.compare(town, tmp_path / name, seeds=1, steps=5, workers=workers)
+        results.append((found.model_dump_json(), [entry.diagnosis.model_hash for entry in compared.entries]))
+    assert results[0] == results[1]
