@@ -66,7 +66,9 @@ def ours(dataset, seconds, **settings):
         trainer = Trainer(dataset, TrainSettings(**settings))
 
         def sample():
-            return trainer.generator().rates_over(dataset.study.scene, dataset.names, [dataset.grid.whole], 0, SAMPLES)[:, 0, 0]
+            return trainer.generator().rates_over(dataset.study.scene, dataset.names, [dataset.grid.whole], 0, SAMPLES)[
+                :, 0, 0
+            ]
 
         yield from _timed(trainer.advance, sample, seconds, time.perf_counter() - started)
 
@@ -81,7 +83,9 @@ def pix2pix(dataset, seconds, tile=64, filters=16):
     torch.manual_seed(0)
     scene, random = dataset.study.scene, np.random.default_rng(0)
     half = float(np.log1p(scene.total.max())) / 2
-    stack = torch.from_numpy(np.concatenate([_channels(dataset), [np.log1p(scene.total) / half - 1, scene.valid]]).astype("float32"))
+    stack = torch.from_numpy(
+        np.concatenate([_channels(dataset), [np.log1p(scene.total) / half - 1, scene.valid]]).astype("float32")
+    )
     generator, judge = UNet(len(stack) - 2, filters, 6), PatchGan(len(stack) - 1, filters)
     optimisers = [torch.optim.Adam(each.parameters(), 2e-4, (0.5, 0.999)) for each in (judge, generator)]
     corners = np.argwhere(scene.valid[tile // 2 : -tile // 2, tile // 2 : -tile // 2])
@@ -92,7 +96,9 @@ def pix2pix(dataset, seconds, tile=64, filters=16):
 
     def step():
         row, column = random.choice(corners)
-        condition, real, valid = stack[None, :, row : row + tile, column : column + tile].split([len(stack) - 2, 1, 1], 1)
+        condition, real, valid = stack[None, :, row : row + tile, column : column + tile].split(
+            [len(stack) - 2, 1, 1], 1
+        )
         fake = torch.where(valid > 0, generator(condition), real)
         losses = (
             lambda: (verdict(condition, real, 1.0) + verdict(condition, fake.detach(), 0.0)) / 2,

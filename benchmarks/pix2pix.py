@@ -21,7 +21,11 @@ class UNet(nn.Module):
         inner = None
         for level in range(depth - 1, 0, -1):
             outside, inside = widths[level - 1 : level + 1]
-            layers = [nn.LeakyReLU(0.2), nn.Conv2d(outside, inside, **halving), *([norm(inside), inner] if inner else [])]
+            layers = [
+                nn.LeakyReLU(0.2),
+                nn.Conv2d(outside, inside, **halving),
+                *([norm(inside), inner] if inner else []),
+            ]
             layers += [nn.ReLU(), nn.ConvTranspose2d(inside * (2 if inner else 1), outside, **halving), norm(outside)]
             inner = Level(layers + [nn.Dropout()] * (dropout and 4 <= level < depth - 1))
         ends = [nn.ReLU(), nn.ConvTranspose2d(2 * filters, 1, 4, 2, 1), nn.Tanh()]
@@ -34,7 +38,9 @@ class UNet(nn.Module):
 class Residual(nn.Module):
     def __init__(self, width, dropout):
         super().__init__()
-        first, second = ([nn.ReflectionPad2d(1), nn.Conv2d(width, width, 3), nn.InstanceNorm2d(width)] for _ in range(2))
+        first, second = (
+            [nn.ReflectionPad2d(1), nn.Conv2d(width, width, 3), nn.InstanceNorm2d(width)] for _ in range(2)
+        )
         self.conv_block = nn.Sequential(*first, nn.ReLU(), *[nn.Dropout()] * dropout, *second)
 
     def forward(self, cells):
@@ -51,7 +57,11 @@ class ResNet(nn.Module):
         layers = [nn.ReflectionPad2d(3), *stage(nn.Conv2d(channels, filters, 7))]
         layers += [part for size in (1, 2) for part in stage(nn.Conv2d(size * filters, 2 * size * filters, 3, 2, 1))]
         layers += [Residual(4 * filters, dropout) for _ in range(blocks)]
-        layers += [part for size in (2, 1) for part in stage(nn.ConvTranspose2d(2 * size * filters, size * filters, 3, 2, 1, 1))]
+        layers += [
+            part
+            for size in (2, 1)
+            for part in stage(nn.ConvTranspose2d(2 * size * filters, size * filters, 3, 2, 1, 1))
+        ]
         self.model = nn.Sequential(*layers, nn.ReflectionPad2d(3), nn.Conv2d(filters, 1, 7), nn.Tanh())
 
     def forward(self, condition):
@@ -64,7 +74,11 @@ class PatchGan(nn.Module):
         layers = [nn.Conv2d(channels, filters, 4, 2, 1), nn.LeakyReLU(0.2)]
         for size, stride in ((1, 2), (2, 2), (4, 1)):
             wider = 2 * size * filters
-            layers += [nn.Conv2d(size * filters, wider, 4, stride, 1, bias=False), nn.BatchNorm2d(wider), nn.LeakyReLU(0.2)]
+            layers += [
+                nn.Conv2d(size * filters, wider, 4, stride, 1, bias=False),
+                nn.BatchNorm2d(wider),
+                nn.LeakyReLU(0.2),
+            ]
         self.model = nn.Sequential(*layers, nn.Conv2d(8 * filters, 1, 4, 1, 1))
 
     def forward(self, pair):

@@ -37,7 +37,17 @@ def scores(options):
         for seed in range(3):
             with tempfile.TemporaryDirectory() as folder:
                 run, samples = Path(folder, "run"), Path(folder, "samples.tif")
-                measure(f"train {place}, seed {seed}", "train", data, "--out", run, "--seconds", options.seconds, "--seed", seed)
+                measure(
+                    f"train {place}, seed {seed}",
+                    "train",
+                    data,
+                    "--out",
+                    run,
+                    "--seconds",
+                    options.seconds,
+                    "--seed",
+                    seed,
+                )
                 spatialgan.generate(run, data, samples, samples=peers.SAMPLES)
                 rows.append(score(read(samples)))
         table = pd.DataFrame(rows)

@@ -19,7 +19,13 @@ def remedy(data, fault, seed):
             settings = TrainSettings.like(before.training | {"steps": before.step}, before.advice.settings)
             run = spatialgan.train(data, Path(folder, "after"), **settings.model_dump())
             after = spatialgan.diagnose(spatialgan.load_model(run.folder), data)
-    return {"data": before.dataset, "aimed at": fault, "before": before.verdict, "after": after.verdict, "remedy": before.advice.remedy[:40]}
+    return {
+        "data": before.dataset,
+        "aimed at": fault,
+        "before": before.verdict,
+        "after": after.verdict,
+        "remedy": before.advice.remedy[:40],
+    }
 
 
 def main():

@@ -43,7 +43,9 @@ def main():
         torch.save(UNet(8).state_dict(), large)
         card = shutil.copy(SHARED / "checkpoints" / "pix2pix_unet.toml", large.with_suffix(".toml"))
         card.write_text(card.read_text().replace("tile = 64", "tile = 256"))
-        measure(f"an untrained pix2pix U-Net of {large.stat().st_size / 2**20:.0f} MiB", "diagnose", large, "--data", DATA)
+        measure(
+            f"an untrained pix2pix U-Net of {large.stat().st_size / 2**20:.0f} MiB", "diagnose", large, "--data", DATA
+        )
 
 
 if __name__ == "__main__":

@@ -118,7 +118,7 @@ class World:
         return Generator("planted", Planted(self, mean or self.mean, **options), card or self.card)
 
     def true_curves(self, mean):
-        """Gain, amplitude and correlation of a noise-free mean against the true one, for each covariate that matters."""
+        """Gain, amplitude and correlation of a noise-free mean against the truth, by covariate that matters."""
         allowed = self.scene.allowed
         truth, made = (function(self.condition)[0][allowed] for function in (self.mean, mean))
         found = []
@@ -182,7 +182,11 @@ def planted_faults(world, random):
     for power in (2, 3):
         if world.true_curves(lambda c, power=power: mean(c) ** power)[0].max() > 1.8:
             scale = level / (mean(world.condition) ** power)[0][world.scene.allowed].mean()
-            yield "raised to a power", "exaggerated", world.generator(lambda c, power=power: scale * mean(c) ** power)
+            yield (
+                "raised to a power",
+                "exaggerated",
+                world.generator(lambda c, power=power, scale=scale: scale * mean(c) ** power),
+            )
             break
     for _ in range(300):
         other = _random_relation(world, random)

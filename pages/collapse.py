@@ -4,6 +4,7 @@ import streamlit as st
 
 from spatialgan.dashboard import results, widgets
 from spatialgan.dashboard.state import visit
+from spatialgan.dashboard.text import plain
 from spatialgan.diagnostics.preview import noise_by_level
 from spatialgan.figures.collapse import collapse_figure, mismatch_path, run_path
 from spatialgan.figures.maps import sample_grid, unit_of
@@ -22,7 +23,7 @@ diagnosis, dataset, path = here.working_diagnosis(), here.dataset, here.model_pa
 found = diagnosis.conditioning
 assert found
 widgets.headline(ANSWERS[found.noise_verdict])
-st.write(widgets.plain(found.noise_evidence))
+st.write(plain(found.noise_evidence))
 
 paths = {"this run, step by step": run_path(Run(path.parent).metrics())} if diagnosis.training else {}
 swept = next(

@@ -7,6 +7,7 @@ import streamlit as st
 from spatialgan.dashboard import results, widgets
 from spatialgan.dashboard.jobs import WORDS, job_controls
 from spatialgan.dashboard.state import choose, visit
+from spatialgan.dashboard.text import plain
 from spatialgan.figures import tables
 from spatialgan.figures.checks import filtering_figure
 from spatialgan.figures.curves import groups_figure
@@ -25,7 +26,7 @@ def show(comparison: Comparison, summary: str) -> None:
     groups = comparison.groups
     if not groups:
         return
-    st.write(widgets.plain(summary))
+    st.write(plain(summary))
     curves = st.container()
     with st.container(horizontal=True, vertical_alignment="bottom"):
         band = widgets.pick_covariate()
@@ -101,7 +102,8 @@ def arrangements() -> None:
         with title:
             widgets.headline("No arrangements have been compared on this data set yet.")
         st.write(
-            "**New comparison** trains all four for equal steps, over several seeds, and fills this page in as runs finish."
+            "**New comparison** trains all four for equal steps, "
+            "over several seeds, and fills this page in as runs finish."
         )
         return
     job = Run(folder)
@@ -116,7 +118,7 @@ def arrangements() -> None:
         if (folder / "status.json").is_file() and job.status().state != "finished":
             with st.container(horizontal=True, vertical_alignment="center"):
                 st.caption(
-                    widgets.plain(f"This comparison {WORDS[job.status().state]}. {job.status().message}"),
+                    plain(f"This comparison {WORDS[job.status().state]}. {job.status().message}"),
                     width="content",
                 )
                 job_controls(job)

@@ -5,6 +5,7 @@ import streamlit as st
 from spatialgan.dashboard import remedy, results, widgets
 from spatialgan.dashboard.card_form import card_form
 from spatialgan.dashboard.state import choose, visit
+from spatialgan.dashboard.text import plain
 from spatialgan.figures import tables
 from spatialgan.figures.checks import check_figure
 from spatialgan.figures.curves import response_figure
@@ -37,8 +38,8 @@ with st.container(horizontal=True, vertical_alignment="center"):
 
 words, picture = st.columns([5, 6], gap="medium") if found else (st.container(), None)
 with words:
-    st.markdown(f"**Cause.** {widgets.plain(widgets.without_folders(diagnosis.advice.cause))}")
-    st.markdown(f"**Remedy.** {widgets.plain(diagnosis.next_action)}")
+    st.markdown(f"**Cause.** {plain(widgets.without_folders(diagnosis.advice.cause))}")
+    st.markdown(f"**Remedy.** {plain(diagnosis.next_action)}")
     if found:
         widgets.bullets(diagnosis.evidence[:3])
     with st.container(horizontal=True):
@@ -52,9 +53,7 @@ with words:
 if found and picture:
     with picture:
         band = widgets.pick_covariate(diagnosis, label_visibility="collapsed")
-        widgets.chart(
-                response_figure(found.covariates[band]), "response", "Means over real tiles, with 95% intervals."
-            )
+        widgets.chart(response_figure(found.covariates[band]), "response", "Means over real tiles, with 95% intervals.")
     remedy.before_and_after(diagnosis)
     widgets.section("Where it puts things")
     widgets.chart(

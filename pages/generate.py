@@ -7,6 +7,7 @@ import streamlit as st
 from spatialgan import limits
 from spatialgan.dashboard import results, widgets
 from spatialgan.dashboard.state import visit
+from spatialgan.dashboard.text import plain, progress_bar
 from spatialgan.diagnostics.novelty import novelty_notes
 from spatialgan.figures.maps import generated_maps
 from spatialgan.generation.region import generate
@@ -32,7 +33,7 @@ notes = novelty_notes(generator.card, dataset)
 with title:
     widgets.headline(f"{dataset.name} is {'partly unlike' if notes else 'within'} what this model was trained for.")
 for note in notes:
-    st.warning(widgets.plain(note), icon=":material/warning:")
+    st.warning(plain(note), icon=":material/warning:")
 widgets.chart(
     generated_maps(dataset, results.preview_of(path, dataset, seed)),
     "preview",
@@ -64,7 +65,7 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     pressed = st.button("Generate", type="primary")
 if pressed:
     folder = here.workspace.new_folder("outputs", dataset.name)
-    with widgets.progress_bar() as progress:
+    with progress_bar() as progress:
         st.session_state[key] = generate(
             generator,
             dataset,

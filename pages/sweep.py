@@ -44,7 +44,8 @@ def explore() -> None:
     sweep = measure_sweep(generator, ground, band, seed, tile)
     with title:
         widgets.headline(
-            f"Changing {finding.name} moves this tile from {min(sweep.generated):.2g} to {max(sweep.generated):.2g} per cell."
+            f"Changing {finding.name} moves this tile from {min(sweep.generated):.2g} "
+            f"to {max(sweep.generated):.2g} per cell."
         )
 
     sweeping, painting = st.tabs(["Sweep a level", "Paint on the map"], key="sweep mode", on_change="rerun")
@@ -104,7 +105,10 @@ def explore() -> None:
             )
         with right:
             where = np.any([stroke[2] for stroke in strokes] or [tile.inside[0]], 0)
-            caption = f"The {'painted area' if strokes else 'tile'} held {np.nansum(original[where]):,.0f} and now holds {np.nansum(after[where]):,.0f}."
+            caption = (
+                f"The {'painted area' if strokes else 'tile'} held {np.nansum(original[where]):,.0f} "
+                f"and now holds {np.nansum(after[where]):,.0f}."
+            )
             widgets.chart(
                 tile_maps(dataset, band, None, {"before": original, "after painting": after}, top), "painted", caption
             )

@@ -7,6 +7,7 @@ import streamlit as st
 from spatialgan.dashboard import remedy, results, widgets
 from spatialgan.dashboard.jobs import WORDS, job_controls
 from spatialgan.dashboard.state import choose, visit
+from spatialgan.dashboard.text import plain
 from spatialgan.figures.curves import forming_figure
 from spatialgan.figures.training import losses_figure, scores_figure
 from spatialgan.models.card import Arrangement
@@ -22,7 +23,7 @@ title = st.empty()
 def new_run() -> None:
     start, origin = st.session_state.get("advised", (TrainSettings(), None))
     if origin:
-        st.info(f"These settings are the remedy for {widgets.plain(origin)}.", icon=":material/build:")
+        st.info(f"These settings are the remedy for {plain(origin)}.", icon=":material/build:")
     settings: dict[str, Any] = {}
     with st.container(horizontal=True, vertical_alignment="bottom"):
         name = st.text_input("Run name", "remedy" if origin else dataset.name, width=200)
@@ -95,7 +96,7 @@ def draw() -> None:
         ):
             choose("Diagnosis", model=name)
     if plan.note:
-        st.caption(widgets.plain(plan.note))
+        st.caption(plain(plan.note))
     left, right = st.columns(2)
     if any("sweeps" in entry for entry in metrics):
         with left:

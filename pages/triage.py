@@ -6,6 +6,7 @@ import streamlit as st
 
 from spatialgan.dashboard import remedy, results, widgets
 from spatialgan.dashboard.state import choose, visit
+from spatialgan.dashboard.text import plain
 from spatialgan.dashboard.workspace import save_uploads
 from spatialgan.diagnostics.verdicts import VERDICTS, labelled
 from spatialgan.figures.sketches import measured_sketch
@@ -73,7 +74,7 @@ def draw() -> None:
     if not live.done:
         st.progress(live.arrived / live.count, f"{len(found.diagnoses)} diagnosed so far")
     if live.problem:
-        st.error(widgets.plain(live.problem))
+        st.error(plain(live.problem))
     names = short_names([each.model for each in found.diagnoses])
     shown = [
         each
@@ -83,7 +84,11 @@ def draw() -> None:
     if shown:
         rows = [
             summary_row(each)
-            | {"model": names[each.model].removesuffix(".safetensors").removesuffix("/model"), "verdict": labelled(each.verdict), "curve": measured_sketch(each)}
+            | {
+                "model": names[each.model].removesuffix(".safetensors").removesuffix("/model"),
+                "verdict": labelled(each.verdict),
+                "curve": measured_sketch(each),
+            }
             for each in shown
         ]
         columns = {
@@ -117,7 +122,7 @@ def draw() -> None:
         with st.container(border=True):
             with st.container(horizontal=True, vertical_alignment="center"):
                 widgets.verdict_badge(selected.verdict)
-                st.markdown(f"**{widgets.plain(names[selected.model])}**", width="content")
+                st.markdown(f"**{plain(names[selected.model])}**", width="content")
                 st.caption("Tick a row to see another.", width="content")
             widgets.bullets(list(dict.fromkeys([selected.evidence[0], selected.advice.cause, selected.next_action])))
             with st.container(horizontal=True):
@@ -126,8 +131,8 @@ def draw() -> None:
                 if st.button("Open its diagnosis", disabled=name is None):
                     choose("Diagnosis", model=name)
     for number, history in enumerate(histories(found.diagnoses)):
-        widgets.section(f"Verdict by step: {widgets.plain(history.name)}")
-        st.write(widgets.plain(history.finding))
+        widgets.section(f"Verdict by step: {plain(history.name)}")
+        st.write(plain(history.finding))
         widgets.chart(history_figure(history), f"history-{number}")
     named = [each.model_copy(update={"model": names[each.model]}) for each in shown]
     with st.container(horizontal=True):

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -60,6 +61,9 @@ def read_text(path: Path, limit: int, error: type[SpatialGanError]) -> str:
 
 def read_toml(path: Path, kind: type[S], error: type[SpatialGanError]) -> S:
     text = "\n".join(read_text(path, limits.SETTINGS_BYTES, error).splitlines())
+    text = re.sub(
+        r"^[\w\s]*=\s*", lambda key: key[0].replace("\xa0", " "), text, flags=re.MULTILINE
+    )  # pasted from a page
     try:
         values = tomllib.loads(text)
     except tomllib.TOMLDecodeError as problem:

@@ -32,7 +32,9 @@ def north_up(cell=100, origin=ORIGIN):
 def write_raster(path, cells, transform=None, crs="EPSG:32632", driver="GTiff", **profile):
     cells = np.asarray(cells).reshape(-1, *np.shape(cells)[-2:])
     count, height, width = cells.shape
-    with rasterio.open(path, "w", driver, width, height, count, crs, transform or north_up(), cells.dtype, **profile) as raster:
+    with rasterio.open(
+        path, "w", driver, width, height, count, crs, transform or north_up(), cells.dtype, **profile
+    ) as raster:
         raster.write(cells)
     return path
 
@@ -58,7 +60,9 @@ def write_town(folder, target=True):
     write_raster(folder / "road_distance.tif", scene.covariates[1], transform)
     write_raster(folder / "houses.tif", scene.total.astype("int16"), transform)
     write_raster(folder / "lake_mask.tif", scene.forbidden.astype("uint8"), transform)
-    (folder / "landuse_legend.csv").write_text("code,label\n" + "".join(f"{code},{name}\n" for code, name in LEGEND.items()))
+    (folder / "landuse_legend.csv").write_text(
+        "code,label\n" + "".join(f"{code},{name}\n" for code, name in LEGEND.items())
+    )
     covariates = [covariate("landuse", "categorical", legend="landuse_legend.csv"), covariate("road_distance")]
     sections = {"covariates": covariates, "forbidden": {"path": "lake_mask.tif"}}
     return write_toml(folder / "dataset.toml", **sections, **({"target": {"path": "houses.tif"}} if target else {}))
@@ -88,7 +92,9 @@ class TownProcess(nn.Module):
         metres = (condition[:, 5:] * 600 + 700).clamp(min=0)
         rate = (condition[:, :5] * self.levels).sum(1, keepdim=True) * (0.2 + 1.3 * torch.exp(-metres / 300))
         field = 5 * nn.functional.avg_pool2d(noise, 5, 1, 2)
-        return (self.use * rate + (1 - self.use) * 0.85).clamp(min=0) * torch.exp(self.clumping * field - self.clumping**2 / 2)
+        return (self.use * rate + (1 - self.use) * 0.85).clamp(min=0) * torch.exp(
+            self.clumping * field - self.clumping**2 / 2
+        )
 
 
 def export_onnx(module, path, *inputs, **options):

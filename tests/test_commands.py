@@ -12,7 +12,16 @@ from benchmarks.pix2pix import PatchGan
 from spatialgan.workflows.compare import Comparison, Entry
 from spatialgan.workflows.history import histories
 from spatialgan.workflows.triage import Examination
-from tests.making import TOWN_CARD, export_town_process, north_up, read_raster, run_command, write_raster, write_toml, write_town
+from tests.making import (
+    TOWN_CARD,
+    export_town_process,
+    north_up,
+    read_raster,
+    run_command,
+    write_raster,
+    write_toml,
+    write_town,
+)
 
 
 def strict_json(text):
@@ -27,7 +36,12 @@ def test_train_check_diagnose_generate(tmp_path):
     assert run_command("train", data, "--out", model.parent, "--steps", 220).returncode == 0
     done = run_command("diagnose", model, "--data", data, "--json", "--seed", 7)
     (found,) = strict_json(done.stdout)
-    assert (done.returncode, found["verdict"], found["failed_checks"], found["data_path_fix"]) == (0, "healthy", [], None)
+    assert (done.returncode, found["verdict"], found["failed_checks"], found["data_path_fix"]) == (
+        0,
+        "healthy",
+        [],
+        None,
+    )
     assert found == spatialgan.diagnose(spatialgan.load_model(model), data, seed=7).as_json()
     assert run_command("generate", model, "--data", data, "--out", tmp_path / "s.tif", "--samples", 3).returncode == 0
     assert read_raster(tmp_path / "s.tif").shape == (3, 256, 256)
@@ -35,7 +49,11 @@ def test_train_check_diagnose_generate(tmp_path):
 
 @pytest.mark.parametrize(
     ("fault", "message"),
-    [("missing", "names landuse.tif, which does not exist"), ("misspelt", "'covariates.1.knd'; did you mean 'kind'?"), ("apart", "does not overlap")],
+    [
+        ("missing", "names landuse.tif, which does not exist"),
+        ("misspelt", "'covariates.1.knd'; did you mean 'kind'?"),
+        ("apart", "does not overlap"),
+    ],
 )
 def test_a_bad_data_set_gets_one_sentence_and_status_2(tmp_path, fault, message):
     data = write_town(tmp_path)
@@ -44,7 +62,9 @@ def test_a_bad_data_set_gets_one_sentence_and_status_2(tmp_path, fault, message)
     elif fault == "misspelt":
         data.write_text(data.read_text().replace("kind", "knd", 1))
     else:
-        write_raster(tmp_path / "landuse.tif", read_raster(tmp_path / "landuse.tif"), north_up(50, (100_000, 4_000_000)))
+        write_raster(
+            tmp_path / "landuse.tif", read_raster(tmp_path / "landuse.tif"), north_up(50, (100_000, 4_000_000))
+        )
     done = run_command("check", data, "--json")
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
     assert message in done.stderr
@@ -81,8 +101,15 @@ def test_compare(tmp_path):
     arguments = ["compare", "demo", "--out", tmp_path / "c", "--seeds", 2, "--steps", 40, "--json"]
     done = run_command(*arguments, "--report", tmp_path / "c.html")
     found = strict_json(done.stdout)
-    entries = pd.DataFrame({"group": entry["group"], **entry["diagnosis"]["training"], **entry["diagnosis"]} for entry in found["entries"])
-    assert entries.group.value_counts()[["generator only", "concatenation", "projection", "projection + mismatch"]].tolist() == [2] * 4
+    entries = pd.DataFrame(
+        {"group": entry["group"], **entry["diagnosis"]["training"], **entry["diagnosis"]} for entry in found["entries"]
+    )
+    assert (
+        entries.group.value_counts()[
+            ["generator only", "concatenation", "projection", "projection + mismatch"]
+        ].tolist()
+        == [2] * 4
+    )
     assert (set(entries.step), set(entries.paired_weight)) == ({40}, {0})
     assert entries[entries.group == "unconditional"].verdict.tolist() == ["flat"]
     acceptance = [each["acceptance"] for each in found["filtering"]["by_size"]]
@@ -92,7 +119,10 @@ def test_compare(tmp_path):
 
 
 def test_every_setting_that_differs_is_listed(town, examples):
-    entries = tuple(Entry(group=name, diagnosis=spatialgan.diagnose(examples[name], town)) for name in ("healthy", "inverted", "collapsed"))
+    entries = tuple(
+        Entry(group=name, diagnosis=spatialgan.diagnose(examples[name], town))
+        for name in ("healthy", "inverted", "collapsed")
+    )
     assert Comparison(entries=entries).differences().keys() >= {"paired_loss", "step", "landuse classes"}
     assert Comparison(entries=entries[:2]).differences().keys() == {"landuse classes"}
 

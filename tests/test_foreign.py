@@ -149,7 +149,9 @@ def test_onnx_noise_varies_by_draw_and_repeats_by_seed(tmp_path, name):
     path = export_onnx(Wrapped(function).train(), tmp_path / "g.onnx", *inputs, **options)
     if name == "random node":
         model = onnx.load(path)
-        next(node for node in model.graph.node if "Random" in node.op_type).attribute.append(onnx.helper.make_attribute("seed", 1.0))
+        next(node for node in model.graph.node if "Random" in node.op_type).attribute.append(
+            onnx.helper.make_attribute("seed", 1.0)
+        )
         onnx.save(model, path)
     run = OnnxGraph(path, 1).bind(CARD)[0]
     draws = run(CONDITION, 1, 2)
@@ -167,7 +169,10 @@ def test_a_graph_that_names_other_files_is_refused(tmp_path):
         OnnxGraph(path, 1)
 
 
-@pytest.mark.parametrize(("limit", "value", "cause"), [("MODEL_CALL_SECONDS", 0.3, "took more than"), ("MODEL_MEMORY_BYTES", 2**20, "needed more than")])
+@pytest.mark.parametrize(
+    ("limit", "value", "cause"),
+    [("MODEL_CALL_SECONDS", 0.3, "took more than"), ("MODEL_MEMORY_BYTES", 2**20, "needed more than")],
+)
 def test_a_model_past_its_limits_is_stopped(tmp_path, town, monkeypatch, limit, value, cause):
     def laborious(condition):
         large = condition[0, 0].repeat(40, 40)
@@ -217,7 +222,12 @@ def test_codings(classes, mean, std, seed):
     tiles = Scene(codes, codes[:, :0], *[np.ones((1, 8, 8), bool)] * 3)
     colours = [(255, 0, 9), (0, 128, 9), (1, 2, 3)]
     scaled = {"covariate": "a", "mean": mean, "std": std}
-    inputs = [{"covariate": "a", "classes": classes}, scaled | {"classes": classes, "coding": "index"}, scaled | {"classes": classes, "palette": colours}, scaled]
+    inputs = [
+        {"covariate": "a", "classes": classes},
+        scaled | {"classes": classes, "coding": "index"},
+        scaled | {"classes": classes, "palette": colours},
+        scaled,
+    ]
     condition = encode(Card(tile=8, inputs=inputs), tiles, ["a"])[0]
     for channels, code in zip(condition.reshape(8, -1).T, codes.ravel(), strict=True):
         position = classes.index(code) if code in classes else None
@@ -233,7 +243,13 @@ def test_tanh_and_log_outputs():
 
 @pytest.mark.parametrize(
     ("name", "step"),
-    [("200_net_G.pth", 200), ("epoch=9-step=2500.ckpt", 2500), ("G_epoch12.pt", 12), ("pix2pix_unet.pth", None), ("latest_net_G.pth", None)],
+    [
+        ("200_net_G.pth", 200),
+        ("epoch=9-step=2500.ckpt", 2500),
+        ("G_epoch12.pt", 12),
+        ("pix2pix_unet.pth", None),
+        ("latest_net_G.pth", None),
+    ],
 )
 def test_steps_in_names(name, step):
     assert step_in_name(pathlib.Path(name)) == step

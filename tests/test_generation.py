@@ -39,7 +39,9 @@ def made(model, dataset, folder, name="out.tif", **options):
 def test_no_seams_and_no_dependence_on_windows_or_workers(examples, country, tmp_path):
     model = spatialgan.load_model(examples["healthy"])
     first = made(model, country, tmp_path, samples=2, seed=5)
-    np.testing.assert_array_equal(first, made(model, country, tmp_path, "b.tif", samples=2, seed=5, window=256, workers=Workers(2)))
+    np.testing.assert_array_equal(
+        first, made(model, country, tmp_path, "b.tif", samples=2, seed=5, window=256, workers=Workers(2))
+    )
     assert (first != made(model, country, tmp_path, "c.tif", samples=2, seed=6)).mean() > 0.2
 
     # One pass over a window that straddles the squares must agree, but for counts that sit on a rounding edge.
@@ -57,7 +59,12 @@ def test_the_file_is_georeferenced_and_covers_cells_with_no_target(examples, tmp
     write_raster(file.with_name("houses.tif"), np.full((256, 256), -1, "int16"), south_up, nodata=-1)
     np.testing.assert_array_equal(made(examples["healthy"], file, tmp_path)[:, ::-1], north)
     with rasterio.open(tmp_path / "out.tif") as raster:
-        assert (raster.crs, raster.transform, raster.block_shapes[0], raster.profile["compress"]) == (grid.crs, south_up, (256, 256), "deflate")
+        assert (raster.crs, raster.transform, raster.block_shapes[0], raster.profile["compress"]) == (
+            grid.crs,
+            south_up,
+            (256, 256),
+            "deflate",
+        )
     with pytest.raises(OutputError, match="already exists"):
         made(examples["healthy"], file, tmp_path)
 
@@ -88,7 +95,10 @@ def test_unfamiliar_ground_is_reported_with_its_area(examples, town, tmp_path):
     landuse, distance = town.study.scene.covariates.copy()
     landuse[:10, :100], distance[-20:, :100] = 9, 1e5
     other = spatialgan.dataset_from_arrays(
-        {"landuse": landuse, "road_distance": distance}, legends={"landuse": {9: "airport"}}, transform=Affine(100, 0, 0, 0, -100, 0), crs=town.grid.crs
+        {"landuse": landuse, "road_distance": distance},
+        legends={"landuse": {9: "airport"}},
+        transform=Affine(100, 0, 0, 0, -100, 0),
+        crs=town.grid.crs,
     )
     classes, values, size = spatialgan.generate(examples["healthy"], other, tmp_path / "out.tif").notes
     assert "1.53% of the area (10 km²): airport" in classes
@@ -117,7 +127,17 @@ def test_a_full_disk_leaves_no_output(examples, tmp_path):
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
 
-    done = run_command("generate", examples["healthy"], "--data", "demo", "--out", tmp_path / "out.tif", "--samples", 4, preexec_fn=small_disk)
+    done = run_command(
+        "generate",
+        examples["healthy"],
+        "--data",
+        "demo",
+        "--out",
+        tmp_path / "out.tif",
+        "--samples",
+        4,
+        preexec_fn=small_disk,
+    )
     assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
     assert "Cannot write" in done.stderr and "Traceback" not in done.stderr
 
@@ -138,7 +158,10 @@ def test_jobs_outlive_a_dying_worker(request, tmp_path, on_cluster):
 
 
 def test_a_cluster_gives_equal_results(cluster, examples, country, town, tmp_path, monkeypatch):
-    np.testing.assert_array_equal(made(examples["healthy"], country, tmp_path), made(examples["healthy"], country, tmp_path, "b.tif", window=256, workers=cluster))
+    np.testing.assert_array_equal(
+        made(examples["healthy"], country, tmp_path),
+        made(examples["healthy"], country, tmp_path, "b.tif", window=256, workers=cluster),
+    )
     results = []
     for name, workers in (("here", Workers(1)), ("there", cluster)):
         monkeypatch.setenv("SPATIALGAN_WORKSPACE", str(tmp_path / name))

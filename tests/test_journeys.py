@@ -16,9 +16,21 @@ import spatialgan
 from benchmarks.browser import chromium, chromium_path, dashboard, go_to, press, select, settle, upload
 from benchmarks.pix2pix import ResNet
 from spatialgan.training.run import Run
-from tests.making import TOWN_CARD, export_town_process, north_up, read_raster, wait_for, write_raster, write_toml, write_town
+from tests.making import (
+    TOWN_CARD,
+    export_town_process,
+    north_up,
+    read_raster,
+    wait_for,
+    write_raster,
+    write_toml,
+    write_town,
+)
 
-pytestmark = [pytest.mark.skipif(not chromium_path(), reason="Chromium is not on the PATH"), pytest.mark.xdist_group("browser")]
+pytestmark = [
+    pytest.mark.skipif(not chromium_path(), reason="Chromium is not on the PATH"),
+    pytest.mark.xdist_group("browser"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +42,9 @@ def browser():
 @pytest.fixture(scope="module")
 def address(tmp_path_factory):
     with dashboard(tmp_path_factory.mktemp("server")) as (url, server):
-        assert {each.laddr.ip for each in server.net_connections() if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+        assert {each.laddr.ip for each in server.net_connections() if each.status == psutil.CONN_LISTEN} == {
+            "127.0.0.1"
+        }
         yield url
 
 
@@ -183,7 +197,9 @@ def test_present(visit, address, tmp_path):
     go_to(reviewer, "Diagnosis")
     says(reviewer, "ignores its condition")
     expect(reviewer.get_by_text("read-only view")).to_be_visible()
-    assert reviewer.get_by_test_id("stFileUploader").count() == reviewer.get_by_role("button", name="remedy").count() == 0
+    assert (
+        reviewer.get_by_test_id("stFileUploader").count() == reviewer.get_by_role("button", name="remedy").count() == 0
+    )
     expect(visit(link[:-4] + "AAAA").get_by_text("share link is not known")).to_be_visible()
 
 
@@ -263,7 +279,9 @@ def test_users_text_stays_text(visit, address, tmp_path, examples):
     assert "'=1+1" in download(page, page.locator(".st-key-csv-balance button").first).decode()
 
     run = spatialgan.train(file, tmp_path / "run", steps=30)
-    report = says_offline(visit, spatialgan.write_report(spatialgan.diagnose(run.folder, file), file, tmp_path / "r.html"), "This model")
+    report = says_offline(
+        visit, spatialgan.write_report(spatialgan.diagnose(run.folder, file), file, tmp_path / "r.html"), "This model"
+    )
     assert report.locator("a[*|href*=':9/'], img[src*=':9/']").count() == 0
     expect(report.get_by_text("Diagnosis of")).to_contain_text(nasty)
 
@@ -273,7 +291,10 @@ def test_reports_leave_the_observed_map_out_unless_asked(visit, tmp_path, town, 
     for observed_maps in (False, True):
         path = spatialgan.write_report(found, town, tmp_path / f"{observed_maps}.html", observed_maps=observed_maps)
         page = says_offline(visit, path, "ignores its condition")
-        maps = page.evaluate("[...document.querySelectorAll('.chart')].flatMap(c => c.data).filter(t => t.type == 'heatmap').map(t => t.name)")
+        maps = page.evaluate(
+            "[...document.querySelectorAll('.chart')].flatMap(c => "
+            "c.data).filter(t => t.type == 'heatmap').map(t => t.name)"
+        )
         assert ("observed" in maps, "after the mask" in maps) == (observed_maps, True)
     expect(page.get_by_text(found.model_hash)).to_be_visible()
     triaged = spatialgan.triage(examples["unstable"].parent, town)
@@ -335,7 +356,9 @@ def test_berlin_from_upload_to_verdict(visit, address, shared, tmp_path):
     expect(page.get_by_text("Forbidden cells get 0 each").first).to_be_visible()
 
     weights = torch.load(shared / "checkpoints/pix2pix_resnet.pth")
-    safetensors.numpy.save_file({key: value.numpy() for key, value in weights.items()}, tmp_path / "as_safe.safetensors")
+    safetensors.numpy.save_file(
+        {key: value.numpy() for key, value in weights.items()}, tmp_path / "as_safe.safetensors"
+    )
     shutil.copy(shared / "checkpoints/pix2pix_unet.pth", tmp_path / "as_pt.pt")
     answers = {
         shared / "checkpoints/weak.onnx": "weak",

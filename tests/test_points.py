@@ -25,7 +25,9 @@ LON, LAT = warp.transform("EPSG:32632", "EPSG:4326", X, Y)
 def load(folder, name="points.csv", sections=None, **target):
     write_raster(folder / "band.tif", np.ones((20, 30), "float32"))
     target = {"path": name, "weight": "people"} | target
-    return spatialgan.load_dataset(write_toml(folder / "d.toml", target=target, covariates=[covariate("band")], **sections or {}))
+    return spatialgan.load_dataset(
+        write_toml(folder / "d.toml", target=target, covariates=[covariate("band")], **sections or {})
+    )
 
 
 def counts(dataset):
@@ -35,7 +37,9 @@ def counts(dataset):
 
 def write_vector(path, geometries, crs="EPSG:32632", **fields):
     kind = geometries[0].geom_type
-    pyogrio.raw.write(path, shapely.to_wkb(geometries), list(fields.values()), list(fields), geometry_type=kind, crs=crs)
+    pyogrio.raw.write(
+        path, shapely.to_wkb(geometries), list(fields.values()), list(fields), geometry_type=kind, crs=crs
+    )
 
 
 @pytest.mark.parametrize(
@@ -68,7 +72,11 @@ def test_a_number_that_could_be_read_two_ways_is_asked_about(tmp_path):
 
 @pytest.mark.parametrize(
     ("row", "message"),
-    [("500050,oops,1", "line 6, the y 'oops'"), ("500050,5499950,-1", "line 6 has a negative"), ("500050,5,5499950,5,1", "line 6 has more values")],
+    [
+        ("500050,oops,1", "line 6, the y 'oops'"),
+        ("500050,5499950,-1", "line 6 has a negative"),
+        ("500050,5,5499950,5,1", "line 6 has more values"),
+    ],
 )
 def test_a_bad_row_is_named(tmp_path, row, message):
     (tmp_path / "points.csv").write_text(CLEAN + row)
@@ -105,7 +113,10 @@ def test_vector_files(tmp_path, name):
 
 def test_vector_files_that_point_elsewhere_are_refused(tmp_path):
     (tmp_path / "other.csv").write_text(CLEAN)
-    (tmp_path / "points.gpkg").write_text('<OGRVRTDataSource><OGRVRTLayer name="other"><SrcDataSource>other.csv</SrcDataSource></OGRVRTLayer></OGRVRTDataSource>')
+    (tmp_path / "points.gpkg").write_text(
+        "<OGRVRTDataSource><OGRVRTLayer "
+        'name="other"><SrcDataSource>other.csv</SrcDataSource></OGRVRTLayer></OGRVRTDataSource>'
+    )
     with pytest.raises(DataError, match="is not a GeoPackage"):
         load(tmp_path, "points.gpkg")
     linked = {"type": "link", "properties": {"href": str(tmp_path / "other.csv")}}
@@ -124,8 +135,10 @@ def test_polygons_and_all_that_is_dropped(tmp_path):
 
 
 def test_categories_become_attributes_and_cell_size_sets_the_grid(tmp_path):
-    uses = ["Shop", "home", "shop ", "home"]
-    (tmp_path / "points.csv").write_text("x,y,people,use\n" + "".join(f"{row},{use}\n" for row, use in zip(ROWS, uses, strict=True)))
+    uses = ["Shop", "home", "\uff53hop ", "home"]
+    (tmp_path / "points.csv").write_text(
+        "x,y,people,use\n" + "".join(f"{row},{use}\n" for row, use in zip(ROWS, uses, strict=True))
+    )
     dataset = load(tmp_path, category="use", cell_size=250)
     assert dataset.attributes == ("home", "shop")
     assert dataset.study.scene.target.shape == (2, 8, 12)

@@ -1,3 +1,5 @@
+import socket
+
 import h5py
 import numpy as np
 import pytest
@@ -19,7 +21,9 @@ VALUES = np.random.default_rng(0).integers(1, 9, (24, 30)).astype("float32")
 
 def load(folder, kind="continuous", target=VALUES, **more):
     write_raster(folder / "target.tif", target)
-    file = write_toml(folder / "dataset.toml", target={"path": "target.tif"}, covariates=[covariate("band", kind, **more)])
+    file = write_toml(
+        folder / "dataset.toml", target={"path": "target.tif"}, covariates=[covariate("band", kind, **more)]
+    )
     return spatialgan.load_dataset(file)
 
 
@@ -81,7 +85,9 @@ def test_every_way_of_marking_no_data(tmp_path, way):
     if way == "mask":
         with rasterio.open(path, "r+") as raster:
             raster.write_mask(~hole)
-    name, driver = {"ascii": ("b.asc", "AAIGrid"), "netcdf": ("b.nc", "netCDF"), "cog": ("b.tif", "COG")}.get(way, (path.name, None))
+    name, driver = {"ascii": ("b.asc", "AAIGrid"), "netcdf": ("b.nc", "netCDF"), "cog": ("b.tif", "COG")}.get(
+        way, (path.name, None)
+    )
     if driver:
         rasterio.shutil.copy(path, tmp_path / name, driver=driver)
     np.testing.assert_array_equal(aligned(tmp_path, path=name), np.where(hole, np.nan, VALUES))
@@ -97,7 +103,9 @@ def test_scale_offset_and_the_choice_of_band(tmp_path):
 
 def test_regridding_a_target_conserves_its_total(tmp_path):
     write_raster(tmp_path / "band.tif", VALUES)
-    file = write_toml(tmp_path / "d.toml", target={"path": "band.tif", "cell_size": 700}, covariates=[covariate("band")])
+    file = write_toml(
+        tmp_path / "d.toml", target={"path": "band.tif", "cell_size": 700}, covariates=[covariate("band")]
+    )
     dataset = spatialgan.load_dataset(file)
     assert (dataset.grid.height, dataset.grid.width) == (4, 5)
     assert dataset.census.target_total == VALUES.sum()
@@ -113,7 +121,9 @@ def test_cells_in_degrees_are_weighed_by_their_area(tmp_path):
     file = write_toml(tmp_path / "d.toml", target={"path": "target.tif"}, covariates=[covariate("latitude")])
     means = spatialgan.check(file).covariates[0].means
     assert max(means) / min(means) < 1.02
-    assert spatialgan.load_dataset(file).grid.spacing == pytest.approx((55_597, 55_597 * np.cos(np.radians(50))), rel=1e-3)
+    assert spatialgan.load_dataset(file).grid.spacing == pytest.approx(
+        (55_597, 55_597 * np.cos(np.radians(50))), rel=1e-3
+    )
 
 
 def test_a_south_up_covariate_changes_no_result(tmp_path, examples):
@@ -145,7 +155,7 @@ def test_a_target_that_cannot_serve_is_named(tmp_path, target, message):
 def test_input_past_a_limit_is_refused_before_it_is_read(tmp_path):
     options = {"dtype": "uint8", "transform": north_up(), "tiled": True, "blockxsize": 4096, "blockysize": 4096}
     rasterio.open(tmp_path / "band.tif", "w", "GTiff", 100_000, 100_000, 1, sparse_ok=True, **options).close()
-    with pytest.raises(DataError, match="cells in band.tif is 10,000,000,000, past the limit"):
+    with pytest.raises(DataError, match=r"cells in band\.tif is 10,000,000,000, past the limit"):
         load(tmp_path)
     write_raster(tmp_path / "band.tif", np.arange(720, dtype="int16").reshape(24, 30))
     with pytest.raises(DataError, match="classes in 'band' is 720"):
@@ -188,4 +198,28 @@ def test_roles_and_kinds_are_guessed(tmp_path):
     guessed = {guess.path.stem: (guess.role, guess.kind) for guess in guess_roles(files)}
     assert guessed.pop("landuse") == ("covariate", "categorical")
     assert guessed.pop("road_distance") == ("covariate", "continuous")
-    assert {name: role for name, (role, _) in guessed.items()} == {"houses": "target", "lake_mask": "forbidden", "landuse_legend": "legend"}
+    assert {name: role for name, (role, _) in guessed.items()} == {
+        "houses": "target",
+        "lake_mask": "forbidden",
+        "landuse_legend": "legend",
+    }
+
+
+def test_a_geotiff_that_names_an_overview_file_reaches_no_server(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"/vsicurl/http://127.0.0.1:{server.getsockname()[1]}/overview.tif"
+        with rasterio.open(
+            tmp_path / "band.tif", "w", "GTiff", 30, 24, 1, "EPSG:32632", north_up(), "float32"
+        ) as raster:
+            raster.write(VALUES, 1)
+            raster.update_tags(ns="OVERVIEWS", OVERVIEW_FILE=url)
+        with rasterio.Env(GDAL_HTTP_TIMEOUT=1), pytest.raises(DataError, match="refers to another file"):
+            aligned(tmp_path)
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+def test_odd_characters_in_a_file_name(tmp_path):
+    write_raster(tmp_path / "band.tif", VALUES).rename(tmp_path / "Köln #1 (50%)!.tif")
+    np.testing.assert_array_equal(aligned(tmp_path, path="Köln #1 (50%)!.tif"), VALUES)

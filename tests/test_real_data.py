@@ -24,7 +24,11 @@ def test_totals(shared, tmp_path):
     points = {"path": str(folder / "buildings_cells.csv"), "crs": "EPSG:3035", "weight": "buildings", "cell_size": 100}
     landuse = covariate("landuse", "categorical", path=str(folder / "landuse_clc5.tif"))
     from_points = spatialgan.load_dataset(write_toml(tmp_path / "d.toml", target=points, covariates=[landuse]))
-    for data, total in ((dataset(shared, "muenster"), 51_152), (from_points, 51_152), (dataset(shared, "sao_miguel"), 145_603)):
+    for data, total in (
+        (dataset(shared, "muenster"), 51_152),
+        (from_points, 51_152),
+        (dataset(shared, "sao_miguel"), 145_603),
+    ):
         assert round(data.census.target_total + sum(data.census.dropped.values())) == total
 
 
@@ -38,25 +42,52 @@ def test_real_signals_are_found(shared):
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [(name, {}) for name in ("rotated.tif", "2d_test.tif", "float_nan.tif", "cog_nodata_nan.tif", "float_raster_with_nodata.tif", "nlcd2011.tif", "big_int_arc_file.asc")]
-    + [("cog_uint8_rgb_mask.tif", {"band": 2}), ("cog_scale.tif", {"band": 1}), ("PLANET_SCOPE_3D.nc", {"variable": "green", "band": 1})],
+    [
+        (name, {})
+        for name in (
+            "rotated.tif",
+            "2d_test.tif",
+            "float_nan.tif",
+            "cog_nodata_nan.tif",
+            "float_raster_with_nodata.tif",
+            "nlcd2011.tif",
+            "big_int_arc_file.asc",
+        )
+    ]
+    + [
+        ("cog_uint8_rgb_mask.tif", {"band": 2}),
+        ("cog_scale.tif", {"band": 1}),
+        ("PLANET_SCOPE_3D.nc", {"variable": "green", "band": 1}),
+    ],
 )
 def test_awkward_rasters_are_read(shared, tmp_path, name, options):
     path = shared / "data" / "awkward_rasters" / name
-    data = spatialgan.load_dataset(write_toml(tmp_path / "d.toml", covariates=[covariate("band", path=str(path), **options)]))
+    data = spatialgan.load_dataset(
+        write_toml(tmp_path / "d.toml", covariates=[covariate("band", path=str(path), **options)])
+    )
     with rasterio.open(f"netcdf:{path}:green" if "variable" in options else path) as raster:
         band = options.get("band", 1)
-        expected = raster.read(band, masked=True).astype(float).filled(np.nan) * raster.scales[band - 1] + raster.offsets[band - 1]
+        expected = (
+            raster.read(band, masked=True).astype(float).filled(np.nan) * raster.scales[band - 1]
+            + raster.offsets[band - 1]
+        )
         expected = expected[::-1] if raster.transform.e > 0 else expected
     np.testing.assert_allclose(data.study.scene.covariates[0], expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
     ("name", "options", "cause"),
-    [("all-nodata.tif", {"band": 1}, "no data anywhere"), ("cog_gcps_ovr.tif", {}, "ground control points"), ("PLANET_SCOPE_3D.nc", {}, "variables blue, green")],
+    [
+        ("all-nodata.tif", {"band": 1}, "no data anywhere"),
+        ("cog_gcps_ovr.tif", {}, "ground control points"),
+        ("PLANET_SCOPE_3D.nc", {}, "variables blue, green"),
+    ],
 )
 def test_awkward_rasters_that_cannot_serve(shared, tmp_path, name, options, cause):
-    file = write_toml(tmp_path / "d.toml", covariates=[covariate("band", path=str(shared / "data" / "awkward_rasters" / name), **options)])
+    file = write_toml(
+        tmp_path / "d.toml",
+        covariates=[covariate("band", path=str(shared / "data" / "awkward_rasters" / name), **options)],
+    )
     with pytest.raises(DataError, match=cause):
         _ = spatialgan.load_dataset(file).study
 

@@ -34,7 +34,9 @@ def unbroken(tmp_path_factory):
 def test_a_run_folder(unbroken, town):
     assert unbroken.status().state == "finished"
     assert [path.stem for path in unbroken.snapshots()] == ["step-0000200", "step-0000400"]
-    assert {"real", "fake", "mismatched", "paired"} <= [entry for entry in unbroken.metrics() if "real" in entry][-1].keys()
+    assert {"real", "fake", "mismatched", "paired"} <= [entry for entry in unbroken.metrics() if "real" in entry][
+        -1
+    ].keys()
     assert spatialgan.diagnose(unbroken.model_path, town).ok
     with pytest.raises(RunError, match="is not empty"):
         spatialgan.train("demo", unbroken.folder)
@@ -44,7 +46,19 @@ def test_a_run_folder(unbroken, town):
 
 def test_a_killed_run_resumes_to_the_same_model(unbroken, tmp_path):
     run = Run(tmp_path / "run")
-    command = [sys.executable, "-m", "spatialgan", "train", "demo", "--out", run.folder, "--steps", "440", "--seed", "3"]
+    command = [
+        sys.executable,
+        "-m",
+        "spatialgan",
+        "train",
+        "demo",
+        "--out",
+        run.folder,
+        "--steps",
+        "440",
+        "--seed",
+        "3",
+    ]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         wait_for(lambda: run.status().step > 210)
         assert run.status().state == "running"
@@ -71,7 +85,11 @@ def test_a_full_disk_loses_no_snapshot(unbroken, tmp_path, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "write_bytes", lambda path, content: (write_half if path.suffix == ".safetensors" else write)(path, content))
+        patch.setattr(
+            Path,
+            "write_bytes",
+            lambda path, content: (write_half if path.suffix == ".safetensors" else write)(path, content),
+        )
         with pytest.raises(OutputError, match="No space left"):
             spatialgan.train("demo", run.folder, resume=True, steps=210)
     assert run.status().state == "failed"
@@ -95,7 +113,12 @@ def test_diverged_training_stops_and_keeps_the_last_good_snapshot(tmp_path, monk
 
 @pytest.mark.parametrize(
     ("settings", "sees"),
-    [({"arrangement": "generator-only"}, False), ({"arrangement": "concat"}, True), ({}, True), ({"projection": "pooled"}, True)],
+    [
+        ({"arrangement": "generator-only"}, False),
+        ({"arrangement": "concat"}, True),
+        ({}, True),
+        ({"projection": "pooled"}, True),
+    ],
 )
 def test_the_scores_show_whether_the_discriminator_sees_the_condition(town, settings, sees):
     trainer = Trainer(town, TrainSettings(paired_weight=0, **settings))
@@ -110,7 +133,9 @@ def test_held_out_targets_never_reach_the_model(town):
     assert 0.08 < unseen.mean() < 0.16
     models = []
     for spoiled in (False, True):
-        data = spatialgan.dataset_from_arrays(dict(zip(town.names, scene.covariates, strict=True)), scene.total, legends={"landuse": {}})
+        data = spatialgan.dataset_from_arrays(
+            dict(zip(town.names, scene.covariates, strict=True)), scene.total, legends={"landuse": {}}
+        )
         trainer_split = Trainer(data, TrainSettings()).split
         data.study.scene.target[:, unseen] += 50 * spoiled
         with pytest.MonkeyPatch.context() as patch:
@@ -135,9 +160,13 @@ def test_other_kinds_of_target_train_to_health(tmp_path, kind):
     assert (found.verdict, found.failed_checks) == ("healthy", ())
 
 
-@given(occupancy=st.floats(-2, 2), log_size=st.floats(-1, 1.5), tail=st.floats(0.4, 1.5), least=st.sampled_from([1.0, 3.0]))
+@given(
+    occupancy=st.floats(-2, 2), log_size=st.floats(-1, 1.5), tail=st.floats(0.4, 1.5), least=st.sampled_from([1.0, 3.0])
+)
 def test_samples_follow_the_likelihood_that_is_fitted(occupancy, log_size, tail, least):
-    network = CountGenerator(Architecture(indicators=[True], whole_numbers=True, least=[least], typical=[4.0], most=[1e4]))
+    network = CountGenerator(
+        Architecture(indicators=[True], whole_numbers=True, least=[least], typical=[4.0], most=[1e4])
+    )
     cells = Cells(*(torch.tensor([value]) for value in (occupancy, log_size, tail)))
     with torch.no_grad():
         network.heaping.copy_(torch.linspace(-1, 1, 12))
@@ -152,7 +181,10 @@ def test_noise_fields_have_unit_variance_in_every_cell():
         assert (field.var(0) - 1).abs().max() < 0.12
 
 
-@given(mean=st.floats(-1e6, 1e6), name=st.text(min_size=1, max_size=20).filter(lambda name: name == name.strip() and name.isprintable()))
+@given(
+    mean=st.floats(-1e6, 1e6),
+    name=st.text(min_size=1, max_size=20).filter(lambda name: name == name.strip() and name.isprintable()),
+)
 def test_save_then_load(examples, tmp_path_factory, mean, name):
     model, path = spatialgan.load_model(examples["healthy"]), tmp_path_factory.mktemp("saved") / "m.safetensors"
     model = model.with_card(model.card.with_input(1, mean=mean, covariate=name))

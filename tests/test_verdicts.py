@@ -38,12 +38,27 @@ def test_each_check_catches_its_own_fault():
 
 @pytest.mark.parametrize(
     ("options", "verdict"),
-    [({}, "healthy"), ({"use": 0.0}, "flat"), ({"use": 0.3}, "weak"), ({"use": -1.0}, "inverted"), ({"clumping": 0.0}, "collapsed")],
+    [
+        ({}, "healthy"),
+        ({"use": 0.0}, "flat"),
+        ({"use": 0.3}, "weak"),
+        ({"use": -1.0}, "inverted"),
+        ({"clumping": 0.0}, "collapsed"),
+    ],
 )
 def test_small_modules_on_the_town(town, options, verdict):
     found = spatialgan.diagnose(TownProcess(**options), town, TOWN_CARD)
     assert found.verdict == verdict
     assert verdict == "healthy" or "ikely" in found.advice.cause
+
+
+def test_a_card_as_people_type_it_gives_the_same_result(town, tmp_path):
+    clean = spatialgan.Card(**TOWN_CARD).as_toml()
+    typed = clean.replace("landuse", "LandUse").replace("rate", "Rate").replace("tile = ", "Tile\xa0=\xa0")
+    (tmp_path / "card.toml").write_bytes(typed.replace("\n", "\r\n").encode("utf-16"))
+    first, second = (spatialgan.diagnose(TownProcess(), town, card) for card in (TOWN_CARD, tmp_path / "card.toml"))
+    assert first.verdict == "healthy"
+    assert first.conditioning.model_dump_json() == second.conditioning.model_dump_json()
 
 
 def test_the_shipped_examples_show_what_they_are_named_for(town, examples):
@@ -65,7 +80,10 @@ def test_a_dense_class_cannot_hide_that_the_rest_is_in_the_wrong_order(town, exa
 def test_poisson_draws_inside_a_model_do_not_hide_its_dead_noise(town):
     dead = TownProcess(clumping=0.0)
     card = TOWN_CARD | {"output": {"kind": "value"}}
-    assert spatialgan.diagnose(lambda condition, noise: torch.poisson(dead(condition, noise)), town, card).verdict == "collapsed"
+    assert (
+        spatialgan.diagnose(lambda condition, noise: torch.poisson(dead(condition, noise)), town, card).verdict
+        == "collapsed"
+    )
 
 
 def test_a_model_that_has_projection_is_not_told_to_get_it(town):
@@ -119,9 +137,16 @@ def test_check_finds_what_would_spoil_training():
     }
     forbidden = np.zeros(target.shape, bool)
     forbidden[:8] = True
-    found = spatialgan.check(spatialgan.dataset_from_arrays(covariates, target, legends={"occupied": {}, "lopsided": {}}, forbidden=forbidden))
+    found = spatialgan.check(
+        spatialgan.dataset_from_arrays(
+            covariates, target, legends={"occupied": {}, "lopsided": {}}, forbidden=forbidden
+        )
+    )
     by_name = {each.name: each for each in found.covariates}
-    assert {name: round(each.native_cells) for name, each in by_name.items() if each.native_cells > 1} == {"nearest": 8, "bilinear": 8}
+    assert {name: round(each.native_cells) for name, each in by_name.items() if each.native_cells > 1} == {
+        "nearest": 8,
+        "bilinear": 8,
+    }
     assert [name for name, each in by_name.items() if each.looks_derived] == ["blurred target", "occupied"]
     assert by_name["nearest"].usable and not by_name["fine"].usable
     assert "covers 99%" in by_name["lopsided"].warnings[0]

@@ -1,5 +1,6 @@
 """The `spatialgan` command. Each command imports what it needs when it runs, so that help answers at once."""
 
+import io
 import sys
 
 from spatialgan.cli.commands import commands
@@ -7,6 +8,8 @@ from spatialgan.errors import SpatialGanError
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal may lack the verdicts' symbols
     try:
         commands(prog_name="spatialgan")
     except (SpatialGanError, OSError) as error:

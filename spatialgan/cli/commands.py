@@ -297,7 +297,8 @@ def generate(
     for remark in made.notes:
         terminal.note(remark)
     terminal.say(
-        f"Wrote {len(made.bands)} band(s) to {made.path}; a sample adds up to {sum(made.totals) / samples:,.0f} on average."
+        f"Wrote {len(made.bands)} band(s) to {made.path}; a sample adds "
+        f"up to {sum(made.totals) / samples:,.0f} on average."
     )
 
 

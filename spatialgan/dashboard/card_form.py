@@ -9,6 +9,7 @@ import streamlit as st
 from spatialgan import limits
 from spatialgan.dashboard import results, widgets
 from spatialgan.dashboard.state import visit
+from spatialgan.dashboard.text import plain
 from spatialgan.diagnostics.preview import playground, tile_sample
 from spatialgan.errors import ModelError
 from spatialgan.figures.maps import tile_maps, top_of
@@ -28,9 +29,7 @@ def card_form(path: Path) -> None:
         with widgets.messages():
             draft = load_card(stored)
     takes = f" It takes {sandbox.about.channels[0]} channels." if sandbox.about.channels else ""
-    st.write(
-        f"The file holds a {widgets.plain(sandbox.about.kind)}.{takes} Check each value against how it was trained."
-    )
+    st.write(f"The file holds a {plain(sandbox.about.kind)}.{takes} Check each value against how it was trained.")
 
     drafted = {spec.covariate: spec for spec in draft.inputs if spec.covariate in dataset.names}
     names = st.multiselect("Inputs, in the order of their channels", dataset.names, list(drafted), key=f"inputs {path}")
@@ -72,7 +71,7 @@ def card_form(path: Path) -> None:
 def _input_row(spec: InputSpec, key: str) -> dict[str, Any]:
     values = spec.model_dump()
     with st.container(horizontal=True, vertical_alignment="bottom", border=True):
-        st.markdown(f"**{widgets.plain(spec.covariate)}**", width=150)
+        st.markdown(f"**{plain(spec.covariate)}**", width=150)
         coding = None
         if spec.classes:
             coding = st.selectbox(

@@ -9,26 +9,27 @@ import streamlit as st
 
 from spatialgan.dashboard import widgets
 from spatialgan.dashboard.state import choose, visit
-from spatialgan.dashboard.workspace import safe_name, save_uploads
-from spatialgan.data import rasters
+from spatialgan.dashboard.text import plain
+from spatialgan.dashboard.workspace import DATA_SUFFIXES, safe_name, save_uploads
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.guess import Guess, Role, guess_roles, legend_for
-from spatialgan.data.loading import POINT_SUFFIXES, SIDECAR_SUFFIXES, build_dataset, load_dataset
+from spatialgan.data.loading import SIDECAR_SUFFIXES, build_dataset, load_dataset
 from spatialgan.data.spec import DatasetSpec, Kind
 from spatialgan.errors import DataError
 from spatialgan.figures.maps import data_maps
 from spatialgan.records import read_toml, validated
 from spatialgan.storage import write_whole
 
-# No .vrt, .ovr, .msk or .xml: GDAL would follow what they name.
-SUFFIXES = (*rasters.SUFFIXES, *POINT_SUFFIXES, *SIDECAR_SUFFIXES, ".toml")
 NONE = "(none)"
 
 
 def data_form() -> None:
     here = visit()
     turn = st.session_state.setdefault("data uploads", 0)
-    hint = "Rasters (GeoTIFF, ASCII grid, netCDF), points (CSV, GeoPackage, GeoJSON, zipped shapefile), legends, and a dataset file if you have one."
+    hint = (
+        "Rasters (GeoTIFF, ASCII grid, netCDF), points (CSV, GeoPackage, GeoJSON, "
+        "zipped shapefile), legends, and a dataset file if you have one."
+    )
     uploads = st.file_uploader("Your files", accept_multiple_files=True, key=f"data upload {turn}", help=hint)
     if (
         here.may_browse
@@ -39,12 +40,10 @@ def data_form() -> None:
         here.workspace.link(path)
         st.session_state["data uploads"] += 1
         choose(data=str(path))
-    usable = [upload for upload in uploads if Path(safe_name(upload.name)).suffix.lower() in SUFFIXES]
+    usable = [upload for upload in uploads if Path(safe_name(upload.name)).suffix.lower() in DATA_SUFFIXES]
     if len(usable) < len(uploads):
         st.caption(
-            widgets.plain(
-                f"Passed over, as not data: {', '.join(each.name for each in uploads if each not in usable)}."
-            )
+            plain(f"Passed over, as not data: {', '.join(each.name for each in uploads if each not in usable)}.")
         )
     if not usable:
         return
@@ -62,7 +61,7 @@ def data_form() -> None:
     dataset = _built(spec, folder)
     band = dataset.names.index(st.selectbox("Check the alignment of", dataset.names, width=240))
     size = f"{dataset.grid.height:,} × {dataset.grid.width:,} cells of {dataset.grid.length(1)}."
-    widgets.chart(data_maps(dataset, band, 384), "alignment", " ".join([size, *dataset.census.remarks, *dataset.notes]))
+    widgets.chart(data_maps(dataset, band), "alignment", " ".join([size, *dataset.census.remarks, *dataset.notes]))
     if dataset.target:
         dataset.require_target()
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -100,9 +99,9 @@ def _spec_from_form(folder: Path) -> DatasetSpec:
     for guess in guesses:
         key = str(guess.path)
         with st.container(horizontal=True, vertical_alignment="center", border=True):
-            st.markdown(f"**{widgets.plain(guess.path.name)}**", width=190)
+            st.markdown(f"**{plain(guess.path.name)}**", width=190)
             if guess.problem:
-                st.warning(widgets.plain(guess.problem))
+                st.warning(plain(guess.problem))
                 continue
             role = st.selectbox("Role", get_args(Role), get_args(Role).index(guess.role), key=f"role {key}", width=130)
             part: dict[str, Any] = {"path": guess.path.name}
@@ -123,7 +122,7 @@ def _spec_from_form(folder: Path) -> DatasetSpec:
         dataset = _built(validated(DatasetSpec, spec, "The form", DataError), folder)
         band, scene = dataset.names.index(classified[0]), dataset.study.scene
         codes = sorted(set(scene.covariates[band][scene.inside].astype(int).tolist()))
-        label = f"Classes of {widgets.plain(classified[0])} where nothing may be generated"
+        label = f"Classes of {plain(classified[0])} where nothing may be generated"
         if classes := st.multiselect(label, codes, format_func=dataset.covariates[band].label):
             spec["forbidden"] = {"covariate": classified[0], "classes": classes}
     return validated(DatasetSpec, spec, "The form", DataError)

@@ -4,6 +4,7 @@ import streamlit as st
 
 from spatialgan.dashboard import widgets
 from spatialgan.dashboard.state import visit
+from spatialgan.dashboard.text import plain
 from spatialgan.training.run import Run, State
 from spatialgan.workflows import background
 
@@ -21,7 +22,7 @@ WORDS: dict[State, str] = {
 def job_controls(run: Run) -> None:
     status = run.status()
     if status.state in ("diverged", "failed"):
-        st.error(widgets.plain(widgets.without_folders(status.message)))
+        st.error(plain(widgets.without_folders(status.message)))
     if visit().read_only:
         return
     if status.active and st.button("Stop", icon=":material/stop:"):

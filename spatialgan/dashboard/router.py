@@ -14,6 +14,7 @@ PAGES = {
     "Train": ("train", "play_circle"),
     "Generate": ("generate", "scatter_plot"),
 }
+BLANK = {"xaxis": {"visible": False}, "yaxis": {"visible": False}}
 LOGO = (
     '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 150 32"><path d="M3 27 13 22 20 13 25 4" fill="none" '
     'stroke="#2b83c6" stroke-width="3.5" stroke-linecap="round"/><text x="34" y="23" fill="#2b83c6" '
@@ -22,9 +23,6 @@ LOGO = (
 
 
 def route(folder: Path) -> None:
-    # Imported here, so that the server starts listening before the package has loaded.
-    from spatialgan.dashboard import sidebar, state, widgets
-
     st.set_page_config(page_title="spatialgan", page_icon="🏘️", layout="wide")
     st.logo(LOGO, size="large")
     pages = {
@@ -35,6 +33,16 @@ def route(folder: Path) -> None:
     current = st.navigation(list(pages.values()))
     # Navigation would fetch the page's Material icon from the web as the favicon.
     st.set_page_config(page_title=f"{current.title} · spatialgan", page_icon="🏘️")
+    opening = st.empty()
+    if "visit" not in st.session_state:
+        with opening.container():
+            st.caption("Loading…")
+            # An empty chart makes the browser fetch plotly now, while the server is still busy.
+            st.plotly_chart({"data": [{}], "layout": BLANK}, height=10, config={"staticPlot": True})
+    # Imported here, so that the server answers before the package has loaded.
+    from spatialgan.dashboard import sidebar, state, widgets
+
+    opening.empty()
     with widgets.messages():
         state.begin_visit()
         with st.sidebar:

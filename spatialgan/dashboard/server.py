@@ -1,6 +1,7 @@
 """What the server does around the pages: warming up, and telling visitors apart."""
 
 import gc
+import importlib
 import secrets
 import threading
 from collections.abc import AsyncIterator
@@ -29,17 +30,14 @@ MIDDLEWARE = [Middleware(BaseHTTPMiddleware, dispatch=_give_cookie)]
 
 
 def _warm_up() -> None:
-    """Work out the first screen while the browser is still loading."""
-    from spatialgan.dashboard import results
-    from spatialgan.data.loading import DEMO, load_dataset
-    from spatialgan.workflows.demo import FIRST_EXAMPLE, example_runs
-
-    first, town = example_runs()[FIRST_EXAMPLE].model_path, load_dataset(DEMO)
-    results.diagnosis_of(first, town)
-    results.preview_of(first, town)
-    import pandas  # noqa: F401
-
-    gc.freeze()  # Streamlit collects garbage after every run, which otherwise walks all of torch
+    """Load the package and torch while the browser is still starting."""
+    gc.disable()  # imports make no garbage, and looking for it takes a quarter of their time
+    try:
+        for module in ("spatialgan.models.inference", "spatialgan.dashboard.sidebar"):
+            importlib.import_module(module)
+    finally:
+        gc.freeze()  # Streamlit collects garbage after every run, which would otherwise walk all of torch
+        gc.enable()
 
 
 @asynccontextmanager

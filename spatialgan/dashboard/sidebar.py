@@ -7,6 +7,7 @@ import streamlit as st
 
 from spatialgan.dashboard import widgets
 from spatialgan.dashboard.state import VIEW_KEYS, choose, visit
+from spatialgan.dashboard.text import plain
 from spatialgan.dashboard.workspace import Catalogue, save_uploads
 from spatialgan.errors import ModelError
 from spatialgan.models.loading import REFUSED_SUFFIXES, SUFFIXES, require_model_file
@@ -37,7 +38,10 @@ def show(page_path: str) -> None:
 def _add_model() -> None:
     here = visit()
     turn = st.session_state.setdefault("model uploads", 0)
-    hint = "Ours (.safetensors), ONNX, or pix2pix weights. Add a foreign model's .toml card too, or fill in a form afterwards."
+    hint = (
+        "Ours (.safetensors), ONNX, or pix2pix weights. Add a foreign "
+        "model's .toml card too, or fill in a form afterwards."
+    )
     uploads = st.file_uploader(
         "Model file and its card", accept_multiple_files=True, key=f"model upload {turn}", help=hint
     )
@@ -92,7 +96,7 @@ def _share(page_path: str) -> None:
 def _workspace() -> None:
     here = visit()
     where = f" in {here.workspace.folder}" if here.may_browse else ""
-    st.caption(widgets.plain(f"Your uploads, runs and outputs take {here.workspace.size() / 2**20:,.1f} MB{where}."))
+    st.caption(plain(f"Your uploads, runs and outputs take {here.workspace.size() / 2**20:,.1f} MB{where}."))
     if here.may_browse:
         st.caption("Start with `--workspace FOLDER` to use another.")
     if st.button("Clear the workspace", disabled=not st.checkbox("Delete them all for good")):

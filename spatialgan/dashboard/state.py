@@ -10,6 +10,7 @@ import streamlit as st
 
 from spatialgan.dashboard import results
 from spatialgan.dashboard.server import COOKIE
+from spatialgan.dashboard.text import progress_bar
 from spatialgan.dashboard.workspace import Catalogue, Workspace, open_share
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import DEMO
@@ -73,16 +74,9 @@ class Visit:
         return self.models[self.model_name]
 
     def diagnosis(self, path: Path | None = None) -> Diagnosis:
-        path, place = path or self.model_path(), st.empty()
-
-        def show(share: float, doing: str) -> None:
-            from spatialgan.dashboard.widgets import plain
-
-            place.progress(min(share, 1.0), plain(doing))
-
-        found = results.diagnosis_of(path, self.dataset, show)
-        place.empty()
-        return found
+        path = path or self.model_path()
+        with progress_bar() as progress:
+            return results.diagnosis_of(path, self.dataset, progress)
 
     def working_diagnosis(self) -> Diagnosis:
         found = self.diagnosis()

@@ -1,6 +1,5 @@
 """Small pieces that every page uses."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,11 +10,11 @@ import streamlit as st
 
 from spatialgan.dashboard import results
 from spatialgan.dashboard.state import visit
+from spatialgan.dashboard.text import plain
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.verdicts import Verdict, labelled
 from spatialgan.errors import SpatialGanError
 from spatialgan.figures.tables import HELP
-from spatialgan.records import Progress
 from spatialgan.report.templates import rows_table
 from spatialgan.storage import workspace_folder
 
@@ -28,14 +27,6 @@ BADGES: dict[Verdict, Literal["green", "orange", "blue", "violet", "gray", "red"
     "unrelated": "violet",
     "inconclusive": "gray",
 }
-
-
-def plain(text: str) -> str:
-    """Text that Markdown leaves alone. An unseen joiner breaks up the addresses and :codes: that escapes do not stop."""
-    joined = re.sub(
-        r"(:(?=\S)|@|www(?=\.)|-(?=[->])|<(?=[-=])|>(?==))", "\\1\u2060", " ".join(text.split()), flags=re.IGNORECASE
-    )
-    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", joined)
 
 
 def without_folders(message: str) -> str:
@@ -53,19 +44,6 @@ def messages() -> Iterator[None]:
         yield
     except (SpatialGanError, OSError) as error:
         st.error(plain(without_folders(str(error))), icon=":material/error:")
-
-
-@contextmanager
-def progress_bar() -> Iterator[Progress]:
-    place = st.empty()
-
-    def show(share: float, doing: str) -> None:
-        place.progress(min(share, 1.0), plain(doing))
-
-    try:
-        yield show
-    finally:
-        place.empty()
 
 
 def headline(sentence: str) -> None:

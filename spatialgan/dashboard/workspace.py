@@ -10,7 +10,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Protocol
 
-from spatialgan.data.loading import DEMO
+from spatialgan.data import rasters
+from spatialgan.data.loading import DEMO, POINT_SUFFIXES, SIDECAR_SUFFIXES
 from spatialgan.errors import DataError, OutputError
 from spatialgan.models.loading import SUFFIXES
 from spatialgan.storage import replacing, workspace_folder, write_whole
@@ -21,6 +22,7 @@ from spatialgan.workflows.triage import files_in
 PARTS = ("data", "uploads", "runs", "comparisons", "outputs", "staging")
 MARK = ".spatialgan"  # in every folder that we made, and so may delete
 DEMO_NAME = "Demo town"
+DATA_SUFFIXES = (*rasters.SUFFIXES, *POINT_SUFFIXES, *SIDECAR_SUFFIXES, ".toml")
 
 
 class Upload(Protocol):
@@ -43,7 +45,8 @@ def save_uploads(uploads: Iterable[Upload], folder: Path, keep_folders: bool = F
         if path in saved:
             raise DataError(f"Two of the files are called {path.name}; rename one.")
         with replacing(path) as partial:
-            partial.write_bytes(upload.getbuffer())
+            # Anything else keeps only its name. GDAL would follow what a .vrt, .ovr, .msk or .xml file points to.
+            partial.write_bytes(upload.getbuffer() if path.suffix.lower() in (*DATA_SUFFIXES, *SUFFIXES) else b"")
         saved.append(path)
     return saved
 

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -231,7 +231,7 @@ class Dataset:
         valid_cells, total, uncovered, on_forbidden = 0, 0.0, 0, 0.0
         for window in self.windows() if self.study.sampled else [self.grid.whole]:
             scene = self.read(window) if self.study.sampled else self.study.scene
-            amounts = np.nansum(scene.target, 0, np.float64)
+            amounts = np.nan_to_num(scene.target).sum(0).astype(float)
             _require_not_negative(amounts[scene.valid])
             in_region = _non_zero(self.region, window) if self.region else np.ones_like(scene.inside)
             valid_cells += int(scene.valid.sum())
@@ -249,9 +249,16 @@ class Dataset:
             float(on_forbidden),
         )
 
+    def part(self, window: Window) -> Scene:
+        """`read`, from memory where the cells are already there."""
+        return self.read(window) if self.study.sampled else self.study.scene.cut(window)
+
+    @lru_cache(maxsize=4)  # noqa: B019 - it keeps no more data sets alive than the other caches do
     def showcase(self, side: int) -> Window:
         """The whole grid if it fits in `side`, otherwise a window of that size in which much happens."""
         height, width = min(side, self.grid.height), min(side, self.grid.width)
+        if (height, width) == (self.grid.height, self.grid.width):
+            return self.grid.whole
         scene = self.study.scene
         weight = (scene.total + 1e-9 * scene.inside).ravel()
         places = np.stack([self.study.rows.ravel(), self.study.columns.ravel()])

@@ -46,7 +46,7 @@ def read_points(path: Path, spec: TargetSpec, grid: Grid) -> PointTarget:
     placed = np.isfinite(x + y)
     rows, columns, inside = _cells(x, y, crs, grid)
     _require_right_coordinates(path.name, x[placed], y[placed], crs, grid, int(inside.sum()))
-    bands, attributes = _categories(table, spec.category) if spec.category else (np.zeros(len(x), int), None)
+    bands, attributes = _categories(table, spec.category, placed) if spec.category else (np.zeros(len(x), int), None)
     order = np.flatnonzero(inside)[np.argsort(rows[inside], kind="stable")]
     attributes = attributes or (spec.weight or "count",)
     layer = PointLayer(grid, rows[order], columns[order], weights[order], bands[order], len(attributes))
@@ -90,9 +90,14 @@ def _from_features(path: Path, spec: TargetSpec) -> tuple[Table, np.ndarray, np.
     return table, x, y, weights, found.crs
 
 
-def _categories(table: Table, column: str) -> tuple[np.ndarray, tuple[str, ...]]:
-    labels = table.cells[table.column(column)].str.replace(r"\s+", " ", regex=True).replace("", "(none)")
-    bands, names = pd.factorize(labels.str.lower(), sort=True)
+def _categories(table: Table, column: str, placed: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+    labels = (
+        table.cells[table.column(column)]
+        .str.normalize("NFKC")
+        .str.replace(r"\s+", " ", regex=True)
+        .replace("", "(none)")
+    )
+    bands, names = pd.factorize(labels.str.lower().where(placed), sort=True)
     limits.require_within(len(names), limits.ATTRIBUTES, f"The number of categories in {table.name}")
     return bands, tuple(names)
 

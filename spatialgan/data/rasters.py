@@ -29,6 +29,9 @@ def _opened(address: str, name: str) -> Iterator[DatasetReader]:
         with rasterio.Env(GDAL_CACHEMAX=64 * 2**20), warnings.catch_warnings():
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
             with DatasetReader(address, driver=DRIVERS) as source:
+                # GDAL would open whatever this tag names, with any driver, as soon as a mask is read.
+                if source.get_tag_item("OVERVIEW_FILE", "OVERVIEWS"):
+                    raise DataError(f"{name} refers to another file for its overviews; save it without that link.")
                 yield source
     except RasterioError as error:
         cause = first_line(error.__cause__ or error).replace(address, name)

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -23,7 +24,7 @@ TITLE_ROWS = 50
 
 def plain_name(name: object) -> str:
     """A column name without the case, spacing and punctuation that people vary."""
-    return re.sub(r"[\W_]+", "", str(name).casefold())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def read_table(path: Path, starts_table: Callable[[list[str]], bool], wanted: st
     text = read_text(path, limits.TABLE_BYTES, DataError).replace("\r\n", "\n").replace("\r", "\n")
     limits.require_within(text.count("\n"), limits.POINTS + TITLE_ROWS, f"The number of lines in {path.name}")
     source = io.StringIO(text)
-    skipped = []
+    skipped: list[str] = []
     for line in islice(iter(source.readline, ""), TITLE_ROWS):
         try:
             rows = {mark: next(csv.reader([line], delimiter=mark, skipinitialspace=True), []) for mark in DELIMITERS}

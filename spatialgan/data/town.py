@@ -76,7 +76,11 @@ def town() -> Dataset:
         crs=CRS.from_epsg(32632),
     )
     # A fixed identity: the last digits of the arrays may differ between machines, and runs must still resume.
-    return replace(made, source="demo", fingerprint="the built-in town, version 1", covariates=tuple(replace(each, provenance="public") for each in made.covariates)
+    return replace(
+        made,
+        source="demo",
+        fingerprint="the built-in town, version 1",
+        covariates=tuple(replace(each, provenance="public") for each in made.covariates),
     )
 
 

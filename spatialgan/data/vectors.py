@@ -118,7 +118,9 @@ def read_polygons(path: Path, layer: str | None, grid: Grid) -> np.ndarray:
     if crs and grid.crs and crs != grid.crs:
         # Long edges bend under reprojection.
         polygons = shapely.segmentize(polygons, np.maximum(shapely.length(polygons) / 200, 1e-9))
-        polygons = shapely.transform(polygons, lambda xy: np.column_stack(reprojected(*xy.T, crs, grid.crs)))
+        polygons = shapely.transform(
+            polygons, lambda xy: np.column_stack(reprojected(xy[:, 0], xy[:, 1], crs, grid.crs))
+        )
     x, y = grid.coordinates(np.array([0, 0, grid.height, grid.height]), np.array([0, grid.width, grid.width, 0]))
     polygons = polygons[np.isfinite(shapely.bounds(polygons)).all(1)]
     if not shapely.intersects(shapely.envelope(polygons), shapely.polygons(np.column_stack([x, y]))).any():

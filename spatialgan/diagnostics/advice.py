@@ -22,7 +22,10 @@ def advise(generator: Generator, found: Conditioning, fix: DataPathFix | None) -
     if fix:
         ties = f" This data cannot tell that from: {'; '.join(fix.alternatives)}." if fix.alternatives else ""
         return Advice(
-            cause=f"The network was trained with another data path than its card describes ({fix.covariate}: {fix.change}).{ties}",
+            cause=(
+                "The network was trained with another data path than its card "
+                f"describes ({fix.covariate}: {fix.change}).{ties}"
+            ),
             remedy=f"Use the corrected card, which makes it {fix.after.verdict}. The data path needs no retraining.",
         )
     known = generator.record.settings if generator.record else {}
@@ -34,7 +37,10 @@ def advise(generator: Generator, found: Conditioning, fix: DataPathFix | None) -
         return _for_doubt(found)
     if generator.card.arrangement == "generator-only" and not known.get("paired_weight"):
         return Advice(
-            cause="Its discriminator never saw the condition, so nothing but luck or a paired loss holds this response in place.",
+            cause=(
+                "Its discriminator never saw the condition, so nothing but "
+                "luck or a paired loss holds this response in place."
+            ),
             remedy="This checkpoint is usable, but train the next one with a projection discriminator.",
         )
     return Advice(cause=VERDICTS["healthy"].usual_cause, remedy=VERDICTS["healthy"].usual_remedy)
@@ -52,7 +58,10 @@ def _for_condition(found: Conditioning, arrangement: str | None, known: dict[str
         )
     if arrangement == "generator-only":
         return Advice(
-            cause="Its discriminator never saw the condition, so a sample in the wrong place scored as well as one in the right place.",
+            cause=(
+                "Its discriminator never saw the condition, so a sample in the "
+                "wrong place scored as well as one in the right place."
+            ),
             remedy="Retrain with a projection discriminator and mismatched pairs; more steps will not help.",
             settings=projection | longer,
         )
@@ -79,7 +88,10 @@ def _for_condition(found: Conditioning, arrangement: str | None, known: dict[str
         )
     if verdict in ("inverted", "unrelated") and not known:
         return Advice(
-            cause="Likely the covariates are prepared differently than in training, though none of the usual faults explains it.",
+            cause=(
+                "Likely the covariates are prepared differently than in training, "
+                "though none of the usual faults explains it."
+            ),
             remedy="Compare one input tile from the training code with ours, channel by channel.",
         )
     if arrangement == "projection" and known.get("projection") == "pooled":
@@ -97,13 +109,19 @@ def _for_condition(found: Conditioning, arrangement: str | None, known: dict[str
         )
     if known and not known["paired_weight"]:
         return Advice(
-            cause="Its discriminator saw the condition and mismatched pairs, and that signal was likely too noisy on this data.",
+            cause=(
+                "Its discriminator saw the condition and mismatched pairs, "
+                "and that signal was likely too noisy on this data."
+            ),
             remedy="Add the paired likelihood loss.",
             settings={"paired_loss": "likelihood", "paired_weight": None},
         )
     if known:
         return Advice(
-            cause=f"Training used every conditioning term, so {found.leading.name} likely relates to the target differently here.",
+            cause=(
+                f"Training used every conditioning term, so {found.leading.name} "
+                "likely relates to the target differently here."
+            ),
             remedy="Train on ground like this, or for longer.",
             settings=longer,
         )
@@ -115,7 +133,9 @@ def _for_condition(found: Conditioning, arrangement: str | None, known: dict[str
 def _for_collapse(found: Conditioning, known: dict[str, Any]) -> Advice:
     if known.get("paired_loss") == "l1" and known["paired_weight"]:
         return Advice(
-            cause=f"Its per-sample L1 loss (weight {known['paired_weight']:g}) is lowest when every sample is the same.",
+            cause=(
+                f"Its per-sample L1 loss (weight {known['paired_weight']:g}) is lowest when every sample is the same."
+            ),
             remedy="Replace L1 with the likelihood as the paired loss, or lower its weight.",
             settings={"paired_loss": "likelihood", "paired_weight": None},
         )
@@ -129,7 +149,10 @@ def _for_collapse(found: Conditioning, known: dict[str, Any]) -> Advice:
     if not found.noise.has_source:
         return Advice(
             cause="No noise reaches the output; likely its noise input is dead, or its dropout is switched off.",
-            remedy="If dropout was its noise source, export it with dropout on or say so in the card. Otherwise retrain with noise fields.",
+            remedy=(
+                "If dropout was its noise source, export it with dropout on or say "
+                "so in the card. Otherwise retrain with noise fields."
+            ),
         )
     return Advice(
         cause="Likely a per-sample loss such as L1, or a heavy conditioning term, taught it to ignore its noise.",
@@ -144,7 +167,10 @@ def _for_doubt(found: Conditioning) -> Advice:
     if all(finding.votes == "no" for finding in found.covariates):
         return Advice(
             cause="The data shows no effect of any of the model's covariates beyond the others'.",
-            remedy="Check the data set for signal at other cell sizes, drop covariates that repeat each other, or add ground.",
+            remedy=(
+                "Check the data set for signal at other cell sizes, "
+                "drop covariates that repeat each other, or add ground."
+            ),
         )
     return Advice(
         cause=f"{found.blocks} spatial blocks leave too wide an interval.",

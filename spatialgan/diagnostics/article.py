@@ -24,7 +24,7 @@ def ranks(values: np.ndarray) -> np.ndarray:
 
 def pearson(first: np.ndarray, second: np.ndarray) -> float:
     first, second = first - first.mean(), second - second.mean()
-    return float(ratio(first @ second, np.linalg.norm(first) * np.linalg.norm(second)))
+    return float(ratio(first @ second, float(np.linalg.norm(first) * np.linalg.norm(second))))
 
 
 def article_tests(sweep: Sweep, response: Response, thresholds: Thresholds) -> ArticleTests:

@@ -7,10 +7,11 @@ from itertools import combinations
 
 import numpy as np
 
+from spatialgan.diagnostics.conditioning import Conditioning
 from spatialgan.diagnostics.ground import Ground
 from spatialgan.diagnostics.sweep import edited, middle_square, sweep_tiles
 from spatialgan.models.card import Card, InputSpec, Orientation
-from spatialgan.models.encoding import TRANSFORMS
+from spatialgan.models.encoding import TRANSFORMS, band_of
 from spatialgan.models.generator import Generator
 
 TURNS: dict[Orientation, str] = {
@@ -42,16 +43,20 @@ class Candidate:
         return self.handicap >= FREE
 
 
-def candidates(generator: Generator, ground: Ground, seed: int, suspect: str) -> list[Candidate]:
-    """`suspect` is the covariate to name for a change that touches them all."""
+def candidates(generator: Generator, ground: Ground, seed: int, found: Conditioning) -> list[Candidate]:
     card = generator.card
-    found = [*_band_orders(card), *_turns(card, suspect)]
+    # A network that ignores its input ignores it in any order or orientation, but may be deaf to too small a scale.
+    reacts = found.condition_verdict != "flat"
+    tried = [*_band_orders(card), *(_turns(card, found.leading.name) if reacts else ())]
     for index, spec in enumerate(card.inputs):
-        found += _class_orders(generator, ground, index, seed) if spec.classes else _scalings(card, ground, [index])
+        if not spec.classes:
+            tried += _scalings(card, ground, [index])
+        elif reacts:
+            tried += _class_orders(generator, ground, index, seed)
     continuous = [index for index, spec in enumerate(card.inputs) if not spec.classes]
     if len(continuous) > 1:
-        found += [each for each in _scalings(card, ground, continuous) if each.kind == "standardisation"]
-    distinct = {candidate.card: candidate for candidate in reversed(found) if candidate.card != card}
+        tried += [each for each in _scalings(card, ground, continuous) if each.kind == "standardisation"]
+    distinct = {candidate.card: candidate for candidate in reversed(tried) if candidate.card != card}
     return list(reversed(distinct.values()))
 
 
@@ -60,6 +65,7 @@ def _with_inputs(card: Card, inputs: list[InputSpec]) -> Card:
 
 
 def _turns(card: Card, suspect: str) -> Iterator[Candidate]:
+    """`suspect` is the covariate to name for a change that touches them all."""
     for number, (orientation, words) in enumerate(TURNS.items()):
         turned = [spec.model_copy(update={"orientation": orientation}) for spec in card.inputs]
         everything = "the tile" if len(turned) == 1 else "every covariate"
@@ -93,13 +99,16 @@ def _scalings(card: Card, ground: Ground, indices: list[int]) -> Iterator[Candid
     changed: dict[tuple[str, str], Card] = {}
     for index in indices:
         spec = card.inputs[index]
-        values = TRANSFORMS[spec.transform][0](scene.covariates[names.index(spec.covariate)][scene.valid].astype(float))
+        values = TRANSFORMS[spec.transform][0](
+            scene.covariates[band_of(spec.covariate, names)][scene.valid].astype(float)
+        )
         low, span = float(values.min()), float(np.ptp(values)) or 1.0
-        fixed = {"standardise": "fixed"}
+        fixed: dict[str, object] = {"standardise": "fixed"}
+        of_data = {"mean": float(values.mean()), "std": math.copysign(values.std() or 1.0, spec.std)}
         options: dict[tuple[str, str], dict[str, object]] = {
             ("sign", "sign reversed"): {"std": -spec.std},
             ("sign", "sign reversed before standardising"): {"mean": -spec.mean, "std": -spec.std},
-            ("standardisation", "standardised by the data's mean and standard deviation"): {"mean": float(values.mean()), "std": math.copysign(values.std() or 1.0, spec.std), **fixed},
+            ("standardisation", "standardised by the data's mean and standard deviation"): {**of_data, **fixed},
             ("standardisation", "fed raw, without standardisation"): {"mean": 0.0, "std": 1.0, **fixed},
             ("standardisation", "standardised tile by tile"): {"standardise": "per-tile"},
             ("standardisation", "standardised by fixed statistics, not tile by tile"): {**fixed},
@@ -119,7 +128,7 @@ def _class_orders(generator: Generator, ground: Ground, index: int, seed: int) -
 
     spec = generator.card.inputs[index]
     classes = list(spec.classes)
-    legend = ground.dataset.covariates[ground.dataset.names.index(spec.covariate)].label
+    legend = ground.dataset.covariates[band_of(spec.covariate, ground.dataset.names)].label
     cost = _class_costs(generator, ground, spec, seed)
 
     def candidate(order: list[int], words: str, handicap: float = 0.0) -> Candidate:
@@ -152,7 +161,7 @@ def _class_costs(generator: Generator, ground: Ground, spec: InputSpec, seed: in
     """[class, channel]: how badly the model's output for a channel would serve a class, by area."""
     dataset, baseline = ground.dataset, ground.reference.baseline
     assert baseline is not None
-    band, scene = dataset.names.index(spec.covariate), dataset.study.scene
+    band, scene = band_of(spec.covariate, dataset.names), dataset.study.scene
     tiles = sweep_tiles(ground)
     middle = middle_square(generator.card.tile)
     measured = tiles.inside & middle if (tiles.inside & middle).any() else tiles.inside

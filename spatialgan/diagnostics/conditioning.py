@@ -17,10 +17,11 @@ from spatialgan.diagnostics.rules import (
     judge_overall,
     vote_of,
 )
-from spatialgan.diagnostics.sweep import Sweep, measure_sweep
+from spatialgan.diagnostics.sweep import measure_sweep
 from spatialgan.diagnostics.thresholds import Thresholds
 from spatialgan.diagnostics.verdicts import Verdict
 from spatialgan.errors import ModelError
+from spatialgan.models.encoding import band_of
 from spatialgan.models.generator import Generator
 from spatialgan.records import Progress, Result, no_progress
 
@@ -88,10 +89,8 @@ def run_trial(
     for band, covariate in enumerate(dataset.covariates):
         progress(0.3 + 0.4 * band / len(dataset.covariates), f"Sweeping {covariate.name}")
         response = measure_response(ground, band, halves, seed, thresholds)
-        sweep: Sweep = (
-            earlier.conditioning.covariates[band].sweep if earlier else measure_sweep(generator, ground, band, seed)
-        )
-        is_input = any(spec.covariate == covariate.name for spec in generator.card.inputs)
+        sweep = earlier.conditioning.covariates[band].sweep if earlier else measure_sweep(generator, ground, band, seed)
+        is_input = any(band_of(spec.covariate, dataset.names) == band for spec in generator.card.inputs)
         vote = vote_of(reference.relevance[band], thresholds) if is_input else "no"
         verdict, evidence = judge_covariate(response, sweep, vote, thresholds)
         findings.append(

@@ -70,12 +70,15 @@ def _misfit_over(ground: Ground, rates: np.ndarray, thresholds: Thresholds) -> M
     return Misfit(misfit.shape, misfit.level, spills, shortfall, errors)
 
 
-def find_fix(trial: Trial, seed: int, thresholds: Thresholds, progress: Progress = no_progress) -> DataPathFix | None:
+def find_fix(
+    trial: Trial, found_wanting: bool, seed: int, thresholds: Thresholds, progress: Progress = no_progress
+) -> DataPathFix | None:
+    """Search if the model was `found_wanting`, or merely fits the data worse than the baseline does."""
     generator, ground = trial.generator, trial.ground
     if not ground.observed.any() or all(finding.votes == "no" for finding in trial.conditioning.covariates):
         return None
     before = _misfit_over(ground, trial.rates, thresholds)
-    if before.score < thresholds.fix_least_gain:
+    if before.score < thresholds.fix_least_gain or not (found_wanting or before.shortfall > 0):
         return None
 
     finalists = _screen(trial, seed, thresholds, progress)
@@ -115,13 +118,13 @@ def _screen(trial: Trial, seed: int, thresholds: Thresholds, progress: Progress)
     off = (np.sqrt(trial.rates.sum(2).mean(0)) - np.sqrt(ground.expected_map)) ** 2 * ground.tiles.allowed
     count = max(1, SCREENED_CELLS // generator.card.tile**2)
     worst, typical = np.argsort(-off.sum((1, 2))).tolist(), ground.typical_tiles(SCREENED_CELLS)
-    tried = candidates(generator, ground, seed, trial.conditioning.leading.name)
+    tried = candidates(generator, ground, seed, trial.conditioning)
     rounds = [([worst[0], typical[-1]][:count], SEMI_FINALISTS), (worst[: count // 2] + typical, FINALISTS)]
     for number, (tile_numbers, kept) in enumerate(rounds):
         chosen = sorted(set(tile_numbers))
         tiles = ground.dataset.study.scene.tiles([ground.windows[index] for index in chosen])
         expected = ground.expected_map[chosen][tiles.valid].astype(float)
-        scores = []
+        scores: list[float] = []
         for card in (generator.card, *(candidate.card for candidate in tried)):
             progress(0.8 + 0.08 * (number + len(scores) / (len(tried) + 1)), "Trying data-path faults")
             try:

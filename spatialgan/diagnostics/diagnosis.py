@@ -122,7 +122,8 @@ def diagnose_generator(
         trial, where = best_trial(generator, dataset, seed, thresholds, progress)
         progress(0.72, "Running the other checks")
         checks = run_checks(trial, seed, thresholds)
-        fix = find_fix(_on_all_ground(trial), seed, thresholds, progress)
+        found_wanting = trial.conditioning.verdict != "healthy" or any(check.passed is False for check in checks)
+        fix = find_fix(_on_all_ground(trial), found_wanting, seed, thresholds, progress)
     except ModelError as error:
         return broken(generator.name, dataset, error, **known)
     found = trial.conditioning
@@ -131,8 +132,14 @@ def diagnose_generator(
     evidence = [f"{each.name}: {each.evidence}" for each in about_condition]
     evidence.insert(0 if found.verdict == "collapsed" else len(evidence), found.noise_evidence)
     training = generator.record.settings | {"trained on": generator.record.dataset} if generator.record else {}
-    if generator.masks and checks[0].generated and checks[0].generated[0] > HIDDEN_SHARE * found.leading.response.generated.overall:
-        evidence.insert(1, f"Only its mask keeps forbidden cells empty: before it they get {checks[0].generated[0]:.2g} each.")
+    if (
+        generator.masks
+        and checks[0].generated
+        and checks[0].generated[0] > HIDDEN_SHARE * found.leading.response.generated.overall
+    ):
+        evidence.insert(
+            1, f"Only its mask keeps forbidden cells empty: before it they get {checks[0].generated[0]:.2g} each."
+        )
     made = [generator.record.note] if generator.record and generator.record.note else []
     return Diagnosis(
         model=generator.name,

@@ -1,4 +1,4 @@
-"""The other way to keep houses out of the lake: generate with no condition, and reject the samples that break the rule."""
+"""The other way to keep houses out of the lake: generate with no condition, and reject the bad samples."""
 
 import numpy as np
 

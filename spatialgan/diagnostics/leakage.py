@@ -27,7 +27,9 @@ def derived_correlation(covariate: Covariate, cells: np.ndarray, target: np.ndar
     cells = np.where(valid, cells, 0)
     if covariate.categorical:
         classes = np.unique(cells, return_inverse=True)[1]
-        cells = ratio(*(np.bincount(classes[valid], each, classes.max() + 1) for each in (target[valid], None)))[classes]
+        cells = ratio(*(np.bincount(classes[valid], each, classes.max() + 1) for each in (target[valid], None)))[
+            classes
+        ]
     redrawn = np.random.default_rng(0).poisson(target) if (target == target.round()).all() else None
 
     @cache
@@ -50,6 +52,10 @@ def derived_correlation(covariate: Covariate, cells: np.ndarray, target: np.ndar
             of_copy = detail(form(copy), sigma)
             match = abs(pearson(own, of_copy))
             if match > max(best, 0.5):
-                honest = FRACTIONAL_MATCH if redrawn is None else pearson(of_copy, detail(form(blurred(redrawn, sigma)), sigma))
+                honest = (
+                    FRACTIONAL_MATCH
+                    if redrawn is None
+                    else pearson(of_copy, detail(form(blurred(redrawn, sigma)), sigma))
+                )
                 best = match if match > honest + (1 - honest) / 3 else best
     return best

@@ -6,6 +6,7 @@ import numpy as np
 
 from spatialgan.data.dataset import Dataset, Scene
 from spatialgan.models.card import Card
+from spatialgan.models.encoding import band_of
 
 SIZE_TOLERANCE = 0.1
 
@@ -14,7 +15,7 @@ def count_novelty(card: Card, scene: Scene, names: list[str]) -> Counter[tuple[i
     """Area in cells, by input and unseen class; the class is None for values outside the training range."""
     found: Counter[tuple[int, float | None]] = Counter()
     for index, spec in enumerate(card.inputs):
-        cells = scene.covariates[names.index(spec.covariate)]
+        cells = scene.covariates[band_of(spec.covariate, names)]
         if spec.classes:
             unseen = scene.inside & ~np.isin(cells, np.array(spec.classes, np.float32))
             codes, which = np.unique(cells[unseen], return_inverse=True)
@@ -36,7 +37,7 @@ def describe_novelty(
 
     notes = []
     for index, spec in enumerate(card.inputs):
-        label = dataset.covariates[dataset.names.index(spec.covariate)].label
+        label = dataset.covariates[band_of(spec.covariate, dataset.names)].label
         codes = sorted(code for each, code in found if each == index and code is not None)
         if codes:
             area = extent(sum(found[index, code] for code in codes))
@@ -50,7 +51,8 @@ def describe_novelty(
             )
     if card.cell_size and abs(grid.cell_size / card.cell_size - 1) > SIZE_TOLERANCE:
         notes.append(
-            f"The model was trained on cells {card.cell_size:.4g} wide, and all of these are {grid.cell_size:.4g} {grid.unit} wide."
+            f"The model was trained on cells {card.cell_size:.4g} wide, "
+            f"and all of these are {grid.cell_size:.4g} {grid.unit} wide."
         )
     return notes
 

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from spatialgan.data.dataset import Dataset, Scene
-from spatialgan.data.grid import Grid, Window, paste
+from spatialgan.data.grid import Grid, paste
 from spatialgan.diagnostics.ground import Ground, ground_for, tile_windows
 from spatialgan.diagnostics.sweep import edited, middle_square
 from spatialgan.models.generator import Generator
@@ -27,8 +27,8 @@ class Preview:
 
 def preview_map(generator: Generator, dataset: Dataset, seed: int = 0) -> Preview:
     shown = dataset.showcase(MAP_SIDE)
-    scene = dataset.read(shown) if dataset.study.sampled else dataset.study.scene.cut(shown)
-    whole = Window(0, 0, *scene.inside.shape)
+    scene = dataset.part(shown)
+    whole = shown._replace(row=0, column=0)
     # A network that runs at any size does the map in one piece, so that its noise has no seams.
     side = max(whole) if generator.network.margin else generator.card.tile
     windows = [window for square, window in tile_windows(scene.inside.shape, side) if scene.cut(square).inside.any()]

@@ -143,7 +143,8 @@ def _check_covariate(dataset: Dataset, band: int, seed: int, thresholds: Thresho
     warnings = []
     if native > 1:
         warnings.append(
-            f"It is coarser than the grid: its own cells are about {grid.length(native)}, and models are judged at that size."
+            f"It is coarser than the grid: its own cells are about {grid.length(native)}, "
+            "and models are judged at that size."
         )
     if covariate.categorical and shares.max() >= DOMINANT_SHARE:
         warnings.append(f"One class, {levels.labels[shares.argmax()]}, covers {shares.max():.0%} of the area.")
@@ -153,7 +154,8 @@ def _check_covariate(dataset: Dataset, band: int, seed: int, thresholds: Thresho
         warnings.append(f"Rare classes, each under {thresholds.rare_share:.0%} of the area: {', '.join(rare)}.")
     if derived >= thresholds.derived_correlation:
         warnings.append(
-            f"It looks derived from the target (their detail correlates at {derived:.2f}), so samples could leak the data."
+            "It looks derived from the target (their detail correlates "
+            f"at {derived:.2f}), so samples could leak the data."
         )
     return CovariateReadiness(
         name=covariate.name,

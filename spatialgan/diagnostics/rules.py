@@ -62,7 +62,10 @@ def judge_covariate(response: Response, sweep: Sweep, vote: Vote, thresholds: Th
 
 def _shape(response: Response, sweep: Sweep, limits: Thresholds) -> tuple[Verdict, str]:
     gain, (low, high) = response.gain, response.gain_interval
-    measured = f"Gain is {gain:z.2f} ({low:z.2f} to {high:z.2f}) and amplitude {response.amplitude:z.2f}, where 1 matches the data."
+    measured = (
+        f"Gain is {gain:z.2f} ({low:z.2f} to {high:z.2f}) and amplitude "
+        f"{response.amplitude:z.2f}, where 1 matches the data."
+    )
     if sweep.amplitude < limits.unused_amplitude:
         covered = " A correlated covariate covers for it on real tiles." if gain > limits.weak_gain else ""
         return (
@@ -108,7 +111,10 @@ def judge_noise(noise: NoiseUse, thresholds: Thresholds) -> tuple[Verdict, str]:
             "healthy",
             f"The data varies no more than Poisson counts do, and the samples vary {noise.ratio:z.2f} times as much.",
         )
-    evidence = f"Noise gives {noise.ratio:.0%} ({low:.0%} to {high:.0%}) of the variation that the data has left after the covariates."
+    evidence = (
+        f"Noise gives {noise.ratio:.0%} ({low:.0%} to {high:.0%}) of the "
+        "variation that the data has left after the covariates."
+    )
     if noise.ratio >= limit:
         return "healthy", evidence
     if high < 2 * limit:

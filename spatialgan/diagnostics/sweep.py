@@ -50,7 +50,9 @@ def measure_sweep(generator: Generator, ground: Ground, band: int, seed: int, ti
     middle = middle_square(generator.card.tile)
 
     def outputs(batch: Scene, where: np.ndarray) -> np.ndarray:
-        runs = [generator.rates(edited(batch, band, value, where), ground.dataset.names, seed) for value in levels.values]
+        runs = [
+            generator.rates(edited(batch, band, value, where), ground.dataset.names, seed) for value in levels.values
+        ]
         return np.stack(runs)[:, 0].sum(2, dtype=float)
 
     swept, last = outputs(tiles, middle), Scene(*(cells[-1:] for cells in tiles.arrays()))

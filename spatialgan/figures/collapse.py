@@ -52,8 +52,18 @@ def collapse_figure(models: Mapping[str, Diagnosis], paths: Mapping[str, Sequenc
     shapes, names = [], []
     for verdict, (left, right, bottom, top) in regions.items():
         fill = {"fillcolor": faded(VERDICT_COLOURS[verdict], 0.13), "line": {"width": 0}, "layer": "below"}
-        shapes.append({"type": "rect", "x0": left, "x1": right, "y0": bottom, "y1": top if top < TOP else TOP + 0.2} | fill)
-        names.append({"text": verdict, "x": (left + right) / 2, "y": top if top < TOP else TOP + 0.2, "yanchor": "top", "showarrow": False})
+        shapes.append(
+            {"type": "rect", "x0": left, "x1": right, "y0": bottom, "y1": top if top < TOP else TOP + 0.2} | fill
+        )
+        names.append(
+            {
+                "text": verdict,
+                "x": (left + right) / 2,
+                "y": top if top < TOP else TOP + 0.2,
+                "yanchor": "top",
+                "showarrow": False,
+            }
+        )
 
     traces = []
     for position, (name, steps) in enumerate((paths or {}).items()):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from plotly.colors import qualitative
 
 from spatialgan.data.dataset import Covariate, Dataset
 from spatialgan.data.grid import Grid
-from spatialgan.diagnostics.preview import Preview
+from spatialgan.diagnostics.preview import MAP_SIDE, Preview
 from spatialgan.figures.style import LONGEST_LABEL, Trace, figure, text
 
 AMOUNT_COLOURS = ("#f4f1ea", "#fdd79a", "#f79a52", "#d9533a", "#942a5c", "#3b1358")
@@ -29,6 +30,7 @@ SPARE = tuple(qualitative.Safe[:10] + qualitative.Dark24)
 HOVER_NAMES_UP_TO = 128 * 128
 
 
+@lru_cache(maxsize=4)
 def class_colours(dataset: Dataset, band: int) -> dict[int, str]:
     scene = dataset.study.scene
     codes = np.unique(scene.covariates[band][scene.inside]).astype(int).tolist()
@@ -43,7 +45,18 @@ def class_colours(dataset: Dataset, band: int) -> dict[int, str]:
 
 def _heatmap(name: str, cells: np.ndarray, **options: Any) -> Trace:
     hover = {"hovertemplate": "%{z:.3~g}<extra></extra>", "hoverongaps": False}
-    return {"type": "heatmap", "name": text(name), "z": cells.astype(np.float32), "showscale": False} | hover | options
+    # Whole numbers with no gaps travel as bytes, a quarter of the size.
+    small = bool(((cells >= 0) & (cells < 256) & (cells == np.round(cells))).all())
+    return (
+        {
+            "type": "heatmap",
+            "name": text(name),
+            "z": cells.astype(np.uint8 if small else np.float32),
+            "showscale": False,
+        }
+        | hover
+        | options
+    )
 
 
 def _scale(colours: Sequence[str], power: float = 1.0) -> list[list[Any]]:
@@ -120,7 +133,7 @@ def amount_panel(
             "hoverinfo": "skip",
             "hovertemplate": None,
         }
-        traces.append(_heatmap("forbidden", forbidden, **tint) | {"z": forbidden.astype(np.uint8)})
+        traces.append(_heatmap("forbidden", forbidden.astype(np.uint8), **tint))
         traces += [_key("forbidden cells", FORBIDDEN_COLOUR)] if unit else []
     return traces
 
@@ -161,7 +174,7 @@ def panels_figure(
             place = {"x": 0.5, "y": 1, "xref": f"x{suffix} domain", "yref": f"y{suffix} domain", "yanchor": "bottom"}
             layout["annotations"].append({"text": panel[0]["name"], "showarrow": False} | place)
         for trace in panel:
-            bar = {"thickness": 10, "len": 0.9 / rows, "y": sum(y) / 2, "outlinewidth": 0}
+            bar: dict[str, Any] = {"thickness": 10, "len": 0.9 / rows, "y": sum(y) / 2, "outlinewidth": 0}
             if trace.get("showscale") and "colorbar" not in trace:  # a covariate's own scale goes below its panel
                 bar = {
                     "orientation": "h",
@@ -212,10 +225,10 @@ def model_maps(dataset: Dataset, band: int, previews: Mapping[str, Preview], obs
     return panels_figure(panels, len(panels) if len(panels) <= 4 else 3, 250 if len(panels) == 4 else 300, first.grid)
 
 
-def data_maps(dataset: Dataset, band: int, side: int) -> go.Figure:
+def data_maps(dataset: Dataset, band: int) -> go.Figure:
     """A covariate, the target, and one over the other, where a shift between them would show."""
-    shown = dataset.showcase(side)
-    scene = dataset.read(shown)
+    shown = dataset.showcase(MAP_SIDE)
+    scene = dataset.part(shown)
     panels = [covariate_panel(dataset, band, scene.covariates[band])]
     if dataset.target:
         total = np.where(np.isfinite(scene.target).all(0), scene.target.sum(0), np.nan)

@@ -17,20 +17,33 @@ Rows = list[dict[str, str]]
 HELP = {
     "gain": "How much of the observed relation the model reproduces: 1 is all, 0 is none, and below 0 is the reverse.",
     "amplitude": "How far the output moves with the covariate, in any direction, over how far the data moves.",
-    "sweep gain": "The gain when only this covariate is edited under fixed noise, against the same edit on a plain regression.",
+    "sweep gain": (
+        "The gain when only this covariate is edited under fixed noise, against the same edit on a plain regression."
+    ),
     "votes": "A covariate counts towards the verdict only if the data shows an effect of it beyond the others'.",
     "judged at": "The size of the covariate's own cells.",
-    "noise ratio": "The variation between samples over what the data leaves unexplained: 1 matches the data, and 0 is no noise.",
+    "noise ratio": (
+        "The variation between samples over what the data leaves unexplained: 1 matches the data, and 0 is no noise."
+    ),
     "noise sensitivity": "The standard deviation of the output over noise draws, as a share of its mean.",
     "forbidden mean": "The mean output per forbidden cell. The article's test wants it under 0.001.",
-    "spread": "The sweep's range over its mean, on a tile set to one level all over. The article's test wants it over 0.15.",
+    "spread": (
+        "The sweep's range over its mean, on a tile set to one level all over. The article's test wants it over 0.15."
+    ),
     "Spearman": "The rank correlation of that sweep with the observed curve. The article's test wants it over 0.7.",
-    "information (nats)": "Mutual information with the target, less what shifted copies of the covariate reach by chance.",
-    "p": "The share of shifted copies of the covariate that tell as much about the target. Up to 0.05 counts as signal.",
+    "information (nats)": (
+        "Mutual information with the target, less what shifted copies of the covariate reach by chance."
+    ),
+    "p": (
+        "The share of shifted copies of the covariate that tell as much about the target. Up to 0.05 counts as signal."
+    ),
     "0.02 rule": "What the article's fixed limit on raw mutual information would say. It ignores autocorrelation.",
     "signal lives at": "The finest cell size that holds half of the strongest signal at any size.",
     "declared": "Whether the dataset file says that the covariate is public or audited.",
-    "served": "Whether the class's generated mean, at the observed overall level, lies in the observed interval or within 25% of it.",
+    "served": (
+        "Whether the class's generated mean, at the observed overall level, "
+        "lies in the observed interval or within 25% of it."
+    ),
 }
 
 

@@ -75,7 +75,14 @@ def history_figure(history: History) -> go.Figure:
     )
     marked = {"keep": history.keep, "went wrong": history.went_wrong}
     notes = [
-        {"x": each.step, "y": verdicts.index(each.verdict), "text": label, "showarrow": False, "yshift": 16, "xanchor": "left"}
+        {
+            "x": each.step,
+            "y": verdicts.index(each.verdict),
+            "text": label,
+            "showarrow": False,
+            "yshift": 16,
+            "xanchor": "left",
+        }
         for label, each in marked.items()
         if each
     ]

@@ -30,6 +30,9 @@ TRANSFORMS: dict[Transform, tuple[Mapper, Mapper]] = {
 
 
 def band_of(covariate: str, names: Sequence[str]) -> int:
+    """A card may write a name in another letter case."""
+    alike = [name for name in names if name.casefold() == covariate.casefold()]
+    covariate = alike[0] if len(alike) == 1 else covariate
     if covariate not in names:
         hint = did_you_mean(covariate, list(names)) or f"; it has {', '.join(names)}."
         raise ModelError(f"The model needs the covariate '{covariate}', which the data set lacks{hint}")

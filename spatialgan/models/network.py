@@ -52,7 +52,7 @@ class CountGenerator(nn.Module):
             self.register_buffer(name, torch.tensor(getattr(architecture, name)), persistent=False)
 
     def context(self, condition: Tensor, margin: int) -> Tensor:
-        """(tiles, channels, rows, columns) to (tiles, rows, columns, features) less the margin: channels, then means."""
+        """(tiles, channels, rows, columns) to (tiles, rows, columns, features) less the margin."""
         _, channels, rows, columns = condition.shape
         pooled = condition.contiguous(memory_format=torch.channels_last).clamp(-INPUT_LIMIT, INPUT_LIMIT)
         if rows % POOLS[-1] or columns % POOLS[-1]:

@@ -39,15 +39,19 @@ Reportable = Diagnosis | Comparison | Triage
 WIDTH = 700
 DETAILED_MODELS = 3
 METHOD = (
-    "The model was run over real tiles. Its mean output at each level of each covariate was compared with the observed mean, "
-    "both over their overall means, with forbidden cells left out. Intervals come from resampling spatial blocks. Each covariate "
-    "was also edited inside real tiles under fixed noise, and the noise was varied under a fixed condition. The verdict rests on "
+    "The model was run over real tiles. Its mean output at each level "
+    "of each covariate was compared with the observed mean, "
+    "both over their overall means, with forbidden cells left out. "
+    "Intervals come from resampling spatial blocks. Each covariate "
+    "was also edited inside real tiles under fixed noise, and the noise "
+    "was varied under a fixed condition. The verdict rests on "
     "the outputs alone; the cause and remedy also use what is known of the training."
 )
 NOT_PROVED = (
     "That the relation is real: a model that faithfully copies a bias in how the data was collected also passes.",
     "That the model is right in another region, at another cell size or for classes that it never saw.",
-    "That the samples are private. The copying check finds only near copies, and a covariate made from the target leaks it.",
+    "That the samples are private. The copying check finds only near copies, "
+    "and a covariate made from the target leaks it.",
     "That single cells are right. The checks compare averages and patterns.",
 )
 

@@ -15,7 +15,7 @@ TEMPLATES = Environment(
 
 
 def rows_table(rows: Sequence[Mapping[str, str]], thumbnails: str | None = None) -> str:
-    """Rows of text, with a line of help under them for each statistic. The column `thumbnails` holds our own pictures."""
+    """Rows of text, with a line of help for each statistic. The column `thumbnails` holds our own pictures."""
     return TEMPLATES.get_template("rows.html").render(rows=rows, help=HELP, thumbnails=thumbnails)
 
 

@@ -98,7 +98,7 @@ def _stratified(levels: list[np.ndarray]) -> np.ndarray:
 
 
 def _recognisably_forbidden(levels: list[np.ndarray], forbidden: np.ndarray) -> np.ndarray:
-    """Forbidden cells teach 'nothing here' only where a covariate marks them; others would thin out their lookalikes."""
+    """Forbidden cells teach 'nothing here' only where a covariate marks them; others would thin out lookalikes."""
     shares = [(np.bincount(level, forbidden) / np.bincount(level).clip(1))[level] for level in levels]
     return np.max(shares, 0) >= RECOGNISABLE
 

@@ -85,7 +85,7 @@ class Run:
 
     def plan(self) -> Plan:
         try:
-            stored = json.loads((self.folder / "settings.json").read_text())
+            stored = json.loads((self.folder / "settings.json").read_bytes())
             if stored["format_version"] > FORMAT_VERSION:
                 raise RunError(
                     f"{self.folder} has format version {stored['format_version']}; upgrade spatialgan to open it."
@@ -102,7 +102,7 @@ class Run:
         alive = process_is_alive(self.process_path)
         status = Status(state="queued")
         with suppress(OSError, ValidationError):
-            status = Status.model_validate_json((self.folder / "status.json").read_text())
+            status = Status.model_validate_json((self.folder / "status.json").read_bytes())
         return status.model_copy(update={"state": "interrupted"}) if status.active and not alive else status
 
     def save_status(self, status: Status) -> None:

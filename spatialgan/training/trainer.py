@@ -1,8 +1,6 @@
 """One training step, and all the state that the next one depends on."""
 
 import copy
-import math
-from typing import Any
 
 import numpy as np
 import torch
@@ -126,7 +124,8 @@ class Trainer:
     def _adversarial_losses(self, random: np.random.Generator, noise: torch.Generator) -> dict[str, Tensor]:
         settings, judge = self.settings, self.discriminator
         made = self.patches.patches(random)
-        # Real and fake patches from the same places would leak the condition to a discriminator that is meant not to see it.
+        # Real and fake patches from the same places would leak the condition to a discriminator that is meant not
+        # to see it.
         real = self.patches.patches(random) if settings.arrangement == "generator-only" else made
         fake, observed = self._generate(made, noise), self._compress(real.target)
         made_condition, condition = (batch.features[..., : self.card.channels] for batch in (made, real))

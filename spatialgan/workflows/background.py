@@ -13,10 +13,10 @@ from typing import Any
 import filelock
 import psutil
 
+from spatialgan.children import child_command
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import load_dataset
 from spatialgan.errors import RunError, SpatialGanError
-from spatialgan.models.foreign.sandbox import child_command
 from spatialgan.storage import workspace_folder, write_whole
 from spatialgan.training.run import Plan, Run, Status, record_process
 from spatialgan.training.settings import TrainSettings

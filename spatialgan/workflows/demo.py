@@ -33,7 +33,8 @@ EXAMPLES = {
         {"arrangement": "concat", "mismatch_weight": 0, "paired_weight": 0, "steps": 20},
     ),
     "inverted": Example(
-        "Trained on the town with the default settings. Then, on purpose, the order of the classes was reversed in its card.",
+        "Trained on the town with the default settings. Then, on purpose, "
+        "the order of the classes was reversed in its card.",
         reverses_classes=True,
     ),
     "collapsed": Example(
@@ -41,7 +42,8 @@ EXAMPLES = {
         {"paired_loss": "l1", "steps": 600},
     ),
     "unstable": Example(
-        "Trained on the town with no paired loss and, on purpose, a mismatch weight of 16. Its snapshots show a run going wrong.",
+        "Trained on the town with no paired loss and, on purpose, "
+        "a mismatch weight of 16. Its snapshots show a run going wrong.",
         {"paired_weight": 0, "mismatch_weight": 16, "steps": 800},
         keeps_snapshots=True,
     ),

@@ -30,7 +30,10 @@ def check_calibration(evidence: Evidence) -> Check:
 
     envelope = evidence.envelope(np.stack([even, counted, counted]), shares, evidence.thresholds.calibration_tolerance)
     made, wanted = (curve[0] + curve[-1] for curve in (envelope.generated, envelope.observed))
-    summary = f"The data falls outside all {draws} samples in {made:.0%} of {side} × {side} squares, where {wanted:.0%} is right."
+    summary = (
+        f"The data falls outside all {draws} samples in {made:.0%} of "
+        f"{side} × {side} squares, where {wanted:.0%} is right."
+    )
     return Check(
         name="calibration",
         summary=summary,

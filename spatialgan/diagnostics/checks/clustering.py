@@ -13,7 +13,8 @@ SQUARE = 8  # products are summed in squares first, which is quicker than by blo
 
 def check_clustering(evidence: Evidence) -> Check:
     ground, fields = evidence.ground, evidence.fields
-    # Each field is set against its own mean at each level of the baseline, so a wrong level or response is not clumping.
+    # Each field is set against its own mean at each level of the baseline, so a wrong level or response is not
+    # clumping.
     edges = np.unique(np.concatenate([
         np.quantile(ground.expected, np.arange(1, STRATA // 2) / (STRATA // 2), method="inverted_cdf", weights=weights)
         for weights in (None, ground.expected)
@@ -49,7 +50,10 @@ def check_clustering(evidence: Evidence) -> Check:
     grid = ground.dataset.grid
     labels = tuple(grid.length(lag * down / grid.cell_size) for lag in lags)
     made, seen = np.exp([envelope.generated[envelope.worst], envelope.observed[envelope.worst]])
-    summary = f"At {labels[envelope.worst]}, pairs are {made:.2f} times as common as by chance, against {seen:.2f} in the data."
+    summary = (
+        f"At {labels[envelope.worst]}, pairs are {made:.2f} times as "
+        f"common as by chance, against {seen:.2f} in the data."
+    )
     return Check(
         name="clustering",
         summary=summary,

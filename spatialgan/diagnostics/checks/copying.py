@@ -63,7 +63,8 @@ def _busy_patches(values: np.ndarray, valid: np.ndarray) -> list[tuple]:
 
 def check_copying(evidence: Evidence) -> Check:
     ground, thresholds = evidence.ground, evidence.thresholds
-    # Rates, not samples: Poisson draws would blur a copy. All the ground counts, since training tiles are what is copied.
+    # Rates, not samples: Poisson draws would blur a copy. All the ground counts, since training tiles are what is
+    # copied.
     rates = evidence.trial.generator.masked(evidence.trial.rates[0], ground.tiles).sum(1)
     places = _busy_patches(np.where(rates > 0.05 * ground.observed.mean(), rates, 0), ground.tiles.valid)
     if len(places) < PATCHES // 4:
@@ -76,7 +77,10 @@ def check_copying(evidence: Evidence) -> Check:
         np.sum(found[:, None] <= [*CUTS, thresholds.copy_distance], 0) / max(len(found), 1)
         for found in (distances, search.own)
     )
-    summary = f"{made[-1]:.0%} of {len(places)} generated patches nearly equal an observed one; within the data, {own[-1]:.0%} do."
+    summary = (
+        f"{made[-1]:.0%} of {len(places)} generated patches nearly equal "
+        f"an observed one; within the data, {own[-1]:.0%} do."
+    )
     return Check(
         name="copying",
         summary=summary,

@@ -32,5 +32,8 @@ def check_correlation(evidence: Evidence) -> Check:
     names = [ground.dataset.attributes[index] for index in chosen]
     labels = tuple(f"{names[a]} and {names[b]}" for a, b in zip(first, second, strict=True))
     worst = envelope.worst
-    summary = f"{labels[worst]} correlate at {envelope.generated[worst]:.2f}, against {envelope.observed[worst]:.2f} in the data."
+    summary = (
+        f"{labels[worst]} correlate at {envelope.generated[worst]:.2f}, "
+        f"against {envelope.observed[worst]:.2f} in the data."
+    )
     return Check(name="correlation", summary=summary, y_title="correlation", labels=labels, **envelope.shown())

@@ -85,7 +85,7 @@ class Evidence:
     def envelope(
         self, sums: np.ndarray, statistic: Callable[[np.ndarray], np.ndarray], tolerance: np.ndarray | float
     ) -> Envelope:
-        """Compare a curve that `statistic` makes from sums, given as (1 + draws, terms, blocks), at all its points at once.
+        """Compare a curve that `statistic` makes from (1 + draws, terms, blocks) sums, at all its points at once.
 
         A point fails only if it is off by more than both the data's variation and the practical tolerance.
         """

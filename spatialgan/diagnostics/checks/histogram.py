@@ -39,7 +39,10 @@ def check_histogram(evidence: Evidence) -> Check:
     envelope = evidence.envelope(sums, log_odds, evidence.thresholds.histogram_tolerance)
     labels = tuple(f"{cut - 0.5:,.0f}" if ground.counts else f"{cut:.3g}" for cut in cuts)
     made, seen = special.expit([envelope.generated[envelope.worst], envelope.observed[envelope.worst]])
-    summary = f"Where they differ most, {made:.1%} of cells are above {labels[envelope.worst]}, against {seen:.1%} in the data."
+    summary = (
+        f"Where they differ most, {made:.1%} of cells are above {labels[envelope.worst]}, "
+        f"against {seen:.1%} in the data."
+    )
     return Check(
         name="histogram",
         summary=summary,

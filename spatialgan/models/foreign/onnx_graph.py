@@ -91,7 +91,8 @@ class OnnxGraph:
         listed = ", ".join(f"{each.name} {each.shape}" for each in self.inputs)
         wanted = f"'{card.condition_input}' with " if card.condition_input else "with "
         raise ModelError(
-            f"The card needs an input {wanted}{card.channels} channels of {card.tile} × {card.tile}, but {self.name} has {listed}."
+            f"The card needs an input {wanted}{card.channels} channels of "
+            f"{card.tile} × {card.tile}, but {self.name} has {listed}."
         )
 
     def bind(self, card: Card) -> tuple[Runner, list[str]]:

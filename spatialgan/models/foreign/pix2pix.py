@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -119,7 +120,11 @@ class Pix2Pix:
             )
         self.prefix = prefixes[0]
         self.weights = {
-            key: tensor.float() for key, tensor in checkpoint.under(self.prefix).items() if key.startswith("model.")
+            key: tensor.to(
+                torch.float32, memory_format=torch.channels_last if tensor.ndim == 4 else torch.preserve_format
+            )
+            for key, tensor in checkpoint.under(self.prefix).items()
+            if key.startswith("model.")
         }
         self.is_u_net = U_NET_KEY in self.weights
         self.depth = max(key.count("model.") for key in self.weights) - 1 if self.is_u_net else 2
@@ -163,9 +168,10 @@ class Pix2Pix:
                 torch.Generator().manual_seed(seed),
             )
             forward: Callable[[Tensor], Tensor] = once.u_net if self.is_u_net else once.resnet
-            batches = torch.from_numpy(tiles).split(max(1, 2**16 // card.tile**2))
-            results = [torch.cat([forward(batch) for batch in batches]) for _ in range(draws if dropout else 1)]
-            return torch.stack(results).expand(draws, -1, -1, -1, -1).numpy()
+            repeated = torch.from_numpy(tiles).repeat(draws if dropout else 1, 1, 1, 1)
+            batches = repeated.contiguous(memory_format=torch.channels_last).split(max(2, 2**16 // card.tile**2))
+            results = torch.cat([forward(batch) for batch in batches]).unflatten(0, (-1, len(tiles)))
+            return results.expand(draws, -1, -1, -1, -1).numpy()
 
         return run, assumed
 
@@ -179,9 +185,7 @@ def _is_discriminator(checkpoint: Checkpoint) -> bool:
     if len(chain) < 3 or not all(chain):
         return False
     shapes = [kernels[match[0]].shape for match in sorted(filter(None, chain), key=lambda match: int(match[2]))]
-    widening = all(
-        before[0] == after[1] and before[0] <= after[0] for before, after in zip(shapes[:-2], shapes[1:-1], strict=True)
-    )
+    widening = all(before[0] == after[1] and before[0] <= after[0] for before, after in pairwise(shapes[:-1]))
     return (
         widening
         and shapes[-1][0] == 1

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import threading
 import time
 import weakref
@@ -16,26 +15,13 @@ import numpy as np
 import psutil
 
 from spatialgan import limits
+from spatialgan.children import child_command
 from spatialgan.errors import ModelError, NotAGeneratorError
 from spatialgan.models.card import Card
 from spatialgan.models.foreign.about import About, Runner
 from spatialgan.models.foreign.worker import receive, send
 
 CELLS_PER_CALL = 2**20
-
-
-def child_command(module: str, *arguments: str) -> tuple[list[str], dict[str, str]]:
-    """The command and environment that run one of our modules. `-P` keeps the working folder off the import path."""
-    home = str(Path(__file__).parents[3])
-    search = [
-        path
-        for path in (
-            os.environ.get("PYTHONPATH"),
-            home if home in map(os.path.abspath, sys.path) and "site-packages" not in home else None,
-        )
-        if path
-    ]
-    return [sys.executable, "-P", "-m", module, *arguments], os.environ | {"PYTHONPATH": os.pathsep.join(search)}
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:

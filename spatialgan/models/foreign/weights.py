@@ -96,7 +96,9 @@ def _unpickle(path: Path) -> tuple[Any, bool]:
             name = found[1] if "." in found[1] else f"builtins.{found[1]}"
             is_class = name.rsplit(".", 1)[1].lstrip("_")[:1].isupper() and name.split(".")[0] not in SYSTEM_MODULES
             if not (is_class or HARMLESS_FUNCTIONS.fullmatch(name)) or name in stand_ins:
-                raise ModelError(f"{path.name} would call {name} when loaded, and no file may run code. {EXPORT_RECIPE}")
+                raise ModelError(
+                    f"{path.name} would call {name} when loaded, and no file may run code. {EXPORT_RECIPE}"
+                )
             stand_ins[name] = _stand_in(name)
         elif "persistent_load" in refusal:  # the old format stores a module's source in this way
             return None, True

@@ -1,0 +1,74 @@
+"""The pages without a browser, the workspace, and the figures."""
+
+import io
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import plotly.graph_objects as go
+import pytest
+from streamlit.testing.v1 import AppTest
+
+from spatialgan.dashboard.router import PAGES
+from spatialgan.dashboard.workspace import Workspace, save_uploads
+from spatialgan.models.loading import load_card
+from tests.making import TOWN_CARD
+
+OPENINGS = {
+    "diagnosis": "This model ignores its condition",
+    "sweep": "Changing landuse moves this tile",
+    "collapse": "The noise still matters",
+    "compare": "Healthy",
+    "triage": "checkpoints",
+    "data": "There is signal to learn",
+    "train": "has finished",
+    "generate": "Demo town is within",
+}
+
+
+@pytest.mark.parametrize("name", [name for name, _ in PAGES.values()])
+def test_each_page_opens_with_its_answer_and_valid_figures(name):
+    script = f"""
+import runpy, time
+import streamlit as st
+from spatialgan.dashboard import launch, sidebar, state
+from spatialgan.workflows import live
+
+state.begin_visit()
+sidebar.show("{name}")
+runpy.run_path(str(launch.app_script().parent / "pages" / "{name}.py"))
+with live._ONE_AT_A_TIME:
+    time.sleep(0.1)
+"""
+    app = AppTest.from_string(script, default_timeout=120).run()
+    app = app.run() if name in ("compare", "triage") else app
+    assert (list(app.exception), list(app.error)) == ([], [])
+    assert OPENINGS[name] in app.title[0].value
+    charts = [json.loads(chart.proto.spec) for chart in app.get("plotly_chart")]
+    assert charts and all(go.Figure(chart).data for chart in charts)
+
+
+class Upload(io.BytesIO):
+    def __init__(self, name):
+        super().__init__(b"content")
+        self.name = name
+
+
+def test_uploads_stay_in_their_folder_and_sidecars_are_emptied(tmp_path):
+    names = ["../../a.onnx", "/etc/b.toml", "C:\\x\\..\\c.tif", "run/.spatialgan", "run/c.tif.MSK"]
+    saved = save_uploads(map(Upload, names), tmp_path / "in", keep_folders=True)
+    assert sorted(path for path in tmp_path.rglob("*") if path.is_file()) == sorted(saved)
+    assert all(path.resolve().is_relative_to(tmp_path / "in") and not path.name.startswith(".") for path in saved)
+    assert [path.read_bytes() for path in saved] == [b"content"] * 3 + [b""] * 2
+    assert (
+        load_card(TOWN_CARD | {"training_region": "/etc/../secret.tif"}, confined=True).training_region == "secret.tif"
+    )
+
+
+def test_runs_with_one_name_get_their_own_folders_and_clearing_spares_the_users(tmp_path):
+    workspace = Workspace(tmp_path)
+    with ThreadPoolExecutor(8) as pool:
+        folders = set(pool.map(lambda _: workspace.new_folder("runs", "same"), range(16)))
+    assert len(folders) == 16
+    (tmp_path / "runs" / "mine").mkdir()
+    workspace.clear()
+    assert [path.name for path in (tmp_path / "runs").iterdir()] == ["mine"]
