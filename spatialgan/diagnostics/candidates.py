@@ -26,7 +26,7 @@ TURNS: dict[Orientation, str] = {
 }
 SINGLE_BAND_TURNS = 4
 LIKELIEST_SWAPS = 3
-FREE = 0.02
+UNUSUAL, FREE = 0.012, 0.02
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ def _scalings(card: Card, ground: Ground, indices: list[int]) -> Iterator[Candid
             changed[key] = changed.get(key, card).with_input(index, **changes)
     subject = "every continuous covariate " if len(indices) > 1 else ""
     for (kind, words), other in changed.items():
-        handicap = 0.005 * (len(indices) > 1) + 0.005 * ("run from" in words or "before" in words)
+        handicap = 0.005 * (len(indices) > 1) + 0.005 * ("before" in words) + UNUSUAL * ("run from" in words)
         yield Candidate(card.inputs[indices[0]].covariate, kind, subject + words, other, handicap)
 
 
@@ -148,9 +148,9 @@ def _class_orders(generator: Generator, ground: Ground, index: int, seed: int) -
         yield candidate(order, f"classes {classes[first]} and {classes[second]} swapped", 0.001)
     yield candidate(classes[1:] + classes[:1], "classes moved up by one channel", 0.002)
     yield candidate(classes[-1:] + classes[:-1], "classes moved down by one channel", 0.002)
-    yield candidate(sorted(classes), "classes in the order of their codes", 0.002)
-    yield candidate(sorted(classes, key=str), "classes in the order of their codes as text", 0.002)
-    yield candidate(sorted(classes, key=legend), "classes in the order of their names", 0.002)
+    yield candidate(sorted(classes), "classes in the order of their codes")
+    yield candidate(sorted(classes, key=str), "classes in the order of their codes as text", UNUSUAL)
+    yield candidate(sorted(classes, key=legend), "classes in the order of their names", UNUSUAL)
     # Moving a class costs a little, so that classes with nothing to choose between them stay put.
     channels = linear_sum_assignment((cost + 1e-3 * cost.trace() * (1 - np.eye(len(cost)))).T)[1]
     order = [classes[position] for position in channels]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spatialgan.diagnostics.blocks import ratio
-from spatialgan.diagnostics.candidates import Candidate, candidates
+from spatialgan.diagnostics.candidates import UNUSUAL, Candidate, candidates
 from spatialgan.diagnostics.checks.forbidden import forbidden_means
 from spatialgan.diagnostics.conditioning import Conditioning, Trial, run_trial
 from spatialgan.diagnostics.ground import Ground
@@ -20,6 +20,8 @@ SEMI_FINALISTS, FINALISTS = 8, 4
 LEVEL_WEIGHT, FORBIDDEN_WEIGHT = 0.25, 0.1
 STANDARD_ERRORS = 2.5
 TIE = 0.01
+FINAL_DRAWS = 4
+PROMISING = 0.92  # of the misfit as it is
 
 
 class DataPathFix(Result):
@@ -82,10 +84,12 @@ def find_fix(
         return None
 
     finalists = _screen(trial, seed, thresholds, progress)
+    if finalists:  # under the same noise as the finalists, so that only the card differs
+        before = _misfit_over(ground, ground.run(generator, seed, FINAL_DRAWS), thresholds)
     judged = []
     for candidate in finalists:
         try:
-            after = _misfit_over(ground, ground.run(generator.with_card(candidate.card), seed, 4), thresholds)
+            after = _misfit_over(ground, ground.run(generator.with_card(candidate.card), seed, FINAL_DRAWS), thresholds)
         except ModelError:
             continue
         if _restores(before, after, candidate, thresholds):
@@ -93,7 +97,10 @@ def find_fix(
     if not judged:
         return None
     progress(0.97, "Confirming a fix")
-    after, best = min(judged, key=lambda pair: pair[0].score + pair[1].handicap)
+    # A common slip is named before an unusual one, unless the data clearly prefers that.
+    best_fit = min(misfit.shortfall for misfit, _ in judged) + thresholds.close_fix_shortfall
+    common = [pair for pair in judged if pair[1].handicap < UNUSUAL and pair[0].shortfall <= best_fit]
+    after, best = min(common or judged, key=lambda pair: pair[0].score + pair[1].handicap)
     confirmed = run_trial(generator.with_card(best.card), ground, seed, thresholds).conditioning
     if confirmed.condition_verdict in CONDITION_FAULTS:
         return None
@@ -132,8 +139,8 @@ def _screen(trial: Trial, seed: int, thresholds: Thresholds, progress: Progress)
                 scores.append(_misfit(rates.sum(2)[:, tiles.valid].astype(float), expected).score)
             except ModelError:
                 scores.append(np.inf)
-        ranked = sorted(zip(scores[1:], tried, strict=True), key=lambda pair: pair[0] + pair[1].handicap / 2)
-        to_beat = scores[0] * ((1 + thresholds.fix_remaining_share) / 2 if number else 1)
+        ranked = sorted(zip(scores[1:], tried, strict=True), key=lambda pair: pair[0] + pair[1].handicap)
+        to_beat = scores[0] * (PROMISING if number else 1)
         tried = [candidate for score, candidate in ranked[:kept] if score < to_beat]
         if not tried:
             break
@@ -141,18 +148,22 @@ def _screen(trial: Trial, seed: int, thresholds: Thresholds, progress: Progress)
 
 
 def _restores(before: Misfit, after: Misfit, candidate: Candidate, thresholds: Thresholds) -> bool:
-    least = thresholds.fix_least_gain
-    if (
-        after.score > min(before.score - least, before.score * thresholds.fix_remaining_share)
-        or after.shape > before.shape + least / 2
-    ):
+    least, close = thresholds.fix_least_gain, after.shortfall <= thresholds.close_fix_shortfall
+    # A model that knows more than the baseline never has a misfit near 0, so its gain shows against the data instead.
+    marked = after.score <= before.score * thresholds.fix_remaining_share or (
+        close and before.shortfall - after.shortfall >= 2 * least
+    )
+    if not marked or after.score > before.score - least or after.shape > before.shape + least / 2:
         return False
-    if after.shortfall > (thresholds.free_fix_shortfall if candidate.free else thresholds.fix_shortfall):
-        return False
-    # Stretching a covariate props up any weak model, but only the true scaling also gets the total right.
-    if (candidate.free or candidate.kind == "standardisation") and abs(after.level) > np.log1p(
-        2 * thresholds.total_tolerance
-    ):
+    right_level = abs(after.level) <= np.log1p(2 * thresholds.total_tolerance)
+    if candidate.free:
+        convincing = close and right_level
+    elif candidate.kind == "standardisation":
+        # Stretching a covariate props up any weak model, but only the true scaling also gets the total right.
+        convincing = right_level and after.shortfall <= thresholds.fix_shortfall
+    else:
+        convincing = close or (right_level and after.shortfall <= thresholds.fix_shortfall)
+    if not convincing:
         return False
     if before.on_forbidden and not after.on_forbidden:
         return True

@@ -12,8 +12,11 @@ from spatialgan.diagnostics.baseline import Baseline, basis, fit_poisson
 from spatialgan.diagnostics.blocks import choose_block_side, one_blas_thread
 from spatialgan.diagnostics.relevance import Relevance, measure_relevance
 from spatialgan.diagnostics.resolution import native_cells
+from spatialgan.diagnostics.signal import measure_signal
+from spatialgan.diagnostics.thresholds import DEFAULT_THRESHOLDS
 from spatialgan.errors import DataError
 
+DOUBTFUL_P, DOUBTFUL_STRENGTH = 0.01, 6.0
 FITTED_VALUES = 8_000_000  # cells times terms
 
 
@@ -70,5 +73,11 @@ def reference_for(dataset: Dataset) -> Reference:
     for band, each in enumerate(levels):
         others = np.concatenate([np.ones((1, len(target)), np.float32), *designs[:band], *designs[band + 1 :]])
         without = fit_poisson(others, target, exposure)[1]
-        relevance.append(measure_relevance(each, covariates[band][fitted], others, target, without, with_all, blocks))
+        found = measure_relevance(each, covariates[band][fitted], others, target, without, with_all, blocks)
+        if found.p_value < DOUBTFUL_P and found.strength < DOUBTFUL_STRENGTH:
+            shifted = measure_signal(
+                each.covariate, scene.covariates[band], scene.total, used, DEFAULT_THRESHOLDS.shifts, 0
+            )
+            found = found.model_copy(update={"shift_p_value": shifted[-1]})
+        relevance.append(found)
     return Reference(levels, native, side, baseline, relevance, expected)

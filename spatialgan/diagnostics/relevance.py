@@ -4,7 +4,7 @@ import numpy as np
 
 from spatialgan.data.levels import Levels
 from spatialgan.diagnostics.baseline import RIDGE, position
-from spatialgan.diagnostics.blocks import sums_by
+from spatialgan.diagnostics.blocks import ratio, sums_by
 from spatialgan.records import Result
 
 SIGN_FLIPS = 4999
@@ -15,6 +15,10 @@ SHAPE_WEIGHTS = np.array([1.0, 0.8, 0.5])
 class Relevance(Result):
     p_value: float
     effect: float  # root mean square change in the baseline when the covariate is left out, over the target's mean
+    strength: float  # the score in standard errors, taken from what is left with the covariate in
+    shift_p_value: float | None = (
+        None  # a second opinion, from the test that `check` uses; taken only in doubtful cases
+    )
 
 
 def measure_relevance(
@@ -31,7 +35,7 @@ def measure_relevance(
     `others` is the design without this covariate, and `without` and `with_it` are the two fits to `target`.
     """
     if len(levels) < 2:
-        return Relevance(p_value=1.0, effect=0.0)
+        return Relevance(p_value=1.0, effect=0.0, strength=0.0)
     if levels.covariate.categorical:
         shapes = (levels.of(cells) == np.arange(len(levels))[:, None]).astype(np.float32)
     else:
@@ -45,13 +49,16 @@ def measure_relevance(
     information = ((shapes * without) @ shapes.T).astype(float) + 1e-3 * without.sum() / len(shapes) * np.eye(
         len(shapes)
     )
-    scores = np.linalg.solve(
-        np.linalg.cholesky(information), sums_by(blocks, blocks.max() + 1, shapes * (target - without))
-    )
+    whitened = np.linalg.inv(np.linalg.cholesky(information))
     if not levels.covariate.categorical:
-        scores *= SHAPE_WEIGHTS[: len(scores), None]
+        whitened *= SHAPE_WEIGHTS[: len(whitened), None]
+    scores, leftovers = (
+        whitened @ sums_by(blocks, blocks.max() + 1, shapes * (target - fit)) for fit in (without, with_it)
+    )
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (scores.shape[1], SIGN_FLIPS))
     as_large = np.square(scores @ signs).sum(0) >= np.square(scores.sum(1)).sum()
     return Relevance(
-        p_value=(as_large.sum() + 1) / (SIGN_FLIPS + 1), effect=float(np.sqrt(np.mean((with_it - without) ** 2)))
+        p_value=(as_large.sum() + 1) / (SIGN_FLIPS + 1),
+        effect=float(np.sqrt(np.mean((with_it - without) ** 2))),
+        strength=float(np.sqrt(ratio(np.square(scores.sum(1)).sum(), np.square(leftovers).sum()))),
     )

@@ -42,7 +42,9 @@ def vote_of(relevance: Relevance | None, thresholds: Thresholds) -> Vote:
         or relevance.p_value > thresholds.tentative_voter_p
     ):
         return "no"
-    return "yes" if relevance.p_value <= thresholds.voter_p else "tentative"
+    # Clumps wider than a block make the p-value too small, so it is not believed alone.
+    seconded = relevance.strength >= thresholds.voter_strength or (relevance.shift_p_value or 1) <= thresholds.signal_p
+    return "yes" if relevance.p_value <= thresholds.voter_p and seconded else "tentative"
 
 
 def judge_covariate(response: Response, sweep: Sweep, vote: Vote, thresholds: Thresholds) -> tuple[Verdict, str]:

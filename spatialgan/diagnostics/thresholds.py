@@ -8,6 +8,7 @@ from spatialgan.records import Settings
 class Thresholds(Settings):
     # Which covariates vote
     voter_p: float = 0.002
+    voter_strength: float = 4.5
     tentative_voter_p: float = 0.05
     voter_effect: float = 0.1
     # The shape of a response
@@ -40,7 +41,7 @@ class Thresholds(Settings):
     fix_least_gain: float = 0.015
     fix_remaining_share: float = 0.6
     fix_shortfall: float = 0.3
-    free_fix_shortfall: float = 0.05
+    close_fix_shortfall: float = 0.05
     # Before training
     signal_p: float = 0.05
     shifts: int = Field(default=999, ge=19)
