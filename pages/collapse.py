@@ -10,7 +10,7 @@ from spatialgan.figures.collapse import collapse_figure, mismatch_path, run_path
 from spatialgan.figures.maps import sample_grid, unit_of
 from spatialgan.figures.style import number
 from spatialgan.training.run import Run
-from spatialgan.workflows.compare import assemble, comparisons_on, mismatch_runs
+from spatialgan.workflows.compare import assemble, mismatch_runs
 
 ANSWERS = {
     "healthy": "The noise still matters: samples for the same place differ.",
@@ -27,27 +27,20 @@ st.write(plain(found.noise_evidence))
 
 paths = {"this run, step by step": run_path(Run(path.parent).metrics())} if diagnosis.training else {}
 swept = next(
-    (
-        runs
-        for folder in comparisons_on(here.catalogue.comparisons.values(), dataset)
-        if (runs := mismatch_runs(folder))
-    ),
+    (runs for folder in here.made_here(here.catalogue.comparisons).values() if (runs := mismatch_runs(folder))),
     [],
 )
-plane, figures = st.columns([4, 1])
-with figures:
+with st.container(horizontal=True, vertical_alignment="center"):
     widgets.metric("gain", number(found.gain))
     widgets.metric("noise ratio", number(found.noise.ratio))
     widgets.metric("noise sensitivity", f"{found.noise.sensitivity:.0%}")
-    hint = (
-        "Projection trained with ever more weight on mismatched pairs. A comparison on this data set trains these runs."
-    )
-    if st.toggle("Mismatch sweep", disabled=not swept, help=hint):
-        sweep = assemble(swept, [here.diagnosis(run.model_path) for run in swept], dataset)
-        paths["rising mismatch weight"] = mismatch_path(sweep.mismatch_path)
-with plane:
-    caption = "A model that matches the data sits on the star. Points beyond the frame are drawn on its edge."
-    widgets.chart(collapse_figure({"this model": diagnosis}, paths), "collapse", caption)
+    hint = "Projection with ever more weight on mismatched pairs. A comparison on this data set trains these runs."
+    sweeping = st.toggle("Mismatch sweep", disabled=not swept, help=hint)
+if sweeping:
+    sweep = assemble(swept, [here.diagnosis(run.model_path) for run in swept], dataset)
+    paths["rising mismatch weight"] = mismatch_path(sweep.mismatch_path)
+caption = "A model that matches the data sits on the star. Points beyond the frame are drawn on its edge."
+widgets.chart(collapse_figure({"this model": diagnosis}, paths), "collapse", caption)
 
 widgets.section("Noise by level", "Across a row only the covariate changes, and down a column only the noise.")
 band = widgets.pick_covariate(diagnosis)

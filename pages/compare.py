@@ -83,10 +83,7 @@ def picked_models() -> None:
 
 
 def arrangements() -> None:
-    folders = here.offered(here.catalogue.comparisons)
-    folders = {
-        name: folder for name, folder in folders.items() if folder in compare.comparisons_on(folders.values(), dataset)
-    }
+    folders = here.made_here(here.catalogue.comparisons)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         folder = folders[widgets.pick("Comparison", list(folders), "comparison", width=300)] if folders else None
         with st.popover("New comparison", icon=":material/add:", disabled=here.read_only):

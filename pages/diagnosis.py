@@ -28,13 +28,13 @@ widgets.headline(diagnosis.finding)
 with st.container(horizontal=True, vertical_alignment="center"):
     widgets.verdict_badge(diagnosis.verdict, "verdict: ")
     if found:
-        st.caption(f"condition: {found.condition_verdict} · noise: {found.noise_verdict}", width="content")
+        st.caption(f"condition: {found.condition_verdict} · noise: {found.noise_verdict}", width="stretch")
     if here.on_demo and not here.read_only:
-        st.space("stretch")
-        st.caption("Try another example:", width="content")
-        for name in EXAMPLES:
-            if st.button(name, type="tertiary", disabled=here.model_name == f"demo: {name}"):
-                choose(model=f"demo: {name}")
+        with st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="right", width="content"):
+            st.caption("Other examples:", width="content")
+            for name in EXAMPLES:
+                if st.button(name, type="tertiary", disabled=here.model_name == f"demo: {name}"):
+                    choose(model=f"demo: {name}")
 
 words, picture = st.columns([5, 6], gap="medium") if found else (st.container(), None)
 with words:

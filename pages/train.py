@@ -68,9 +68,7 @@ def new_run() -> None:
 if not here.read_only:
     with st.container(border=True), widgets.messages():
         new_run()
-runs = {
-    name: Run(folder) for name, folder in here.catalogue.runs.items() if Run(folder).plan().dataset == dataset.source
-}
+runs = {name: Run(folder) for name, folder in here.made_here(here.catalogue.runs).items()}
 if not runs:
     with title:
         widgets.headline(f"Nothing has been trained on {dataset.name} yet.")

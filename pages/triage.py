@@ -40,7 +40,7 @@ def add_folder() -> None:
 
 
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    chosen = widgets.pick("Folder", list(folders), "folder", width=300) if folders else None
+    chosen = widgets.pick("Folder", list(folders), "folder", width=240) if folders else None
     wanted = st.multiselect(
         "Verdicts",
         list(VERDICTS),
@@ -48,7 +48,7 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
         key="verdicts",
         placeholder="all",
         persist_state="session",
-        width=260,
+        width=200,
     )
     search = st.text_input("Name contains", width=160)
 if not here.read_only:

@@ -11,14 +11,14 @@ from streamlit.testing.v1 import AppTest
 from spatialgan.dashboard.router import PAGES
 from spatialgan.dashboard.workspace import Workspace, save_uploads
 from spatialgan.models.loading import load_card
-from tests.making import TOWN_CARD
+from tests.making import TOWN_CARD, wait_for
 
 OPENINGS = {
     "diagnosis": "This model ignores its condition",
     "sweep": "Changing landuse moves this tile",
     "collapse": "The noise still matters",
     "compare": "Healthy",
-    "triage": "checkpoints",
+    "triage": "checkpoints are not healthy",
     "data": "There is signal to learn",
     "train": "has finished",
     "generate": "Demo town is within",
@@ -28,19 +28,15 @@ OPENINGS = {
 @pytest.mark.parametrize("name", [name for name, _ in PAGES.values()])
 def test_each_page_opens_with_its_answer_and_valid_figures(name):
     script = f"""
-import runpy, time
-import streamlit as st
+import runpy
 from spatialgan.dashboard import launch, sidebar, state
-from spatialgan.workflows import live
 
 state.begin_visit()
 sidebar.show("{name}")
 runpy.run_path(str(launch.app_script().parent / "pages" / "{name}.py"))
-with live._ONE_AT_A_TIME:
-    time.sleep(0.1)
 """
     app = AppTest.from_string(script, default_timeout=120).run()
-    app = app.run() if name in ("compare", "triage") else app
+    wait_for(lambda: app.exception or app.error or OPENINGS[name] in app.run().title[0].value)
     assert (list(app.exception), list(app.error)) == ([], [])
     assert OPENINGS[name] in app.title[0].value
     charts = [json.loads(chart.proto.spec) for chart in app.get("plotly_chart")]

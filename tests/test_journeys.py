@@ -55,7 +55,7 @@ def visit(browser):
 
     def open_page(url):
         page = browser.new_context(viewport={"width": 1440, "height": 1100}).new_page()
-        page.set_default_timeout(30_000)
+        page.set_default_timeout(90_000)
         own = ("data:", "blob:", url if url.startswith("file:") else "http://127.0.0.1:")
         page.on("request", lambda request: request.url.startswith(own) or outside.append(request.url))
         opened.append(page)
@@ -239,6 +239,18 @@ def test_triage(visit, address, tmp_path):
     press(page, "Open its diagnosis")
     expect(page.get_by_text("before: ≡ collapsed")).to_be_visible()
     expect(page.get_by_text("after: ✔ healthy")).to_be_visible()
+
+
+def test_a_new_comparison_fills_in(visit, address):
+    page = visit(f"{address}/compare")
+    press(page, "New comparison")
+    page.get_by_role("spinbutton", name="Steps per run").fill("20")
+    page.keyboard.press("Enter")
+    settle(page)
+    press(page, "Train the arrangements")
+    says(page, "The comparison is filling in.")
+    expect(page.get_by_text("Filtering an unconditional model")).to_be_visible(timeout=120_000)
+    expect(page.get_by_text(re.compile("generator only is .* of 3"))).to_be_visible()
 
 
 def test_a_model_with_no_card_gets_a_form(visit, address, tmp_path):

@@ -110,3 +110,9 @@ def test_a_model_trained_on_berlin_is_healthy(shared, tmp_path):
     found = spatialgan.diagnose(spatialgan.train(berlin, tmp_path / "run", steps=400).model_path, berlin)
     assert (found.verdict, found.conditioning.held_out) == ("healthy", True)
     assert found.checks[0].generated[-1] == 0
+
+
+def test_a_small_heavy_tailed_hold_out_does_not_condemn_a_sane_model(shared, tmp_path):
+    island = dataset(shared, "sao_miguel")
+    found = spatialgan.diagnose(spatialgan.train(island, tmp_path / "run", steps=400).model_path, island)
+    assert (found.verdict, found.conditioning.held_out) == ("healthy", False)

@@ -77,6 +77,16 @@ def test_a_dense_class_cannot_hide_that_the_rest_is_in_the_wrong_order(town, exa
     assert found.data_path_fix.card == model.card
 
 
+def test_emptying_a_small_dense_class_is_inverted_and_not_flat():
+    random = np.random.default_rng(0)
+    urban = smooth_field(random, (192, 192), 2) > 2
+    data = spatialgan.dataset_from_arrays(
+        {"urban": urban * 1.0}, random.poisson(0.05 + 20 * urban), legends={"urban": {}}
+    )
+    card = {"tile": 64, "inputs": [{"covariate": "urban", "classes": [0, 1]}], "output": {"kind": "rate"}}
+    assert spatialgan.diagnose(lambda condition: 0.5 * condition[:, :1], data, card).verdict == "inverted"
+
+
 def test_poisson_draws_inside_a_model_do_not_hide_its_dead_noise(town):
     dead = TownProcess(clumping=0.0)
     card = TOWN_CARD | {"output": {"kind": "value"}}

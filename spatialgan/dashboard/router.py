@@ -16,14 +16,15 @@ PAGES = {
 }
 BLANK = {"xaxis": {"visible": False}, "yaxis": {"visible": False}}
 LOGO = (
-    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 150 32"><path d="M3 27 13 22 20 13 25 4" fill="none" '
+    '<svg xmlns="http://www.w3.org/2000/svg" width="150" height="32" viewBox="0 '
+    '0 150 32"><path d="M3 27 13 22 20 13 25 4" fill="none" '
     'stroke="#2b83c6" stroke-width="3.5" stroke-linecap="round"/><text x="34" y="23" fill="#2b83c6" '
     'font-family="sans-serif" font-size="19" font-weight="700">spatialgan</text></svg>'
 )
 
 
 def route(folder: Path) -> None:
-    st.set_page_config(page_title="spatialgan", page_icon="🏘️", layout="wide")
+    st.set_page_config(page_title="spatialgan", page_icon="🏘️", layout="wide", initial_sidebar_state=250)
     st.logo(LOGO, size="large")
     pages = {
         title: st.Page(folder / f"{name}.py", title=title, icon=f":material/{icon}:")

@@ -18,10 +18,12 @@ FOLDER_KEYS = {"compare": ("comparison", "comparisons"), "triage": ("folder", "f
 
 def show(page_path: str) -> None:
     here = visit()
-    widgets.pick("Data set", list(here.catalogue.datasets), "data")
+    data = widgets.pick("Data set", list(here.catalogue.datasets), "data")
+    if st.session_state.setdefault("data before", data) != data and here.models:
+        st.session_state["model"] = _model_names()[0]
+    st.session_state["data before"] = data
     if here.models:
-        first = f"demo: {FIRST_EXAMPLE}"
-        widgets.pick("Model", sorted(here.models, key=lambda name: ("/" in name, name != first)), "model")
+        widgets.pick("Model", _model_names(), "model")
     if here.read_only:
         st.info("This is a shared, read-only view.", icon=":material/visibility:")
         return
@@ -33,6 +35,11 @@ def show(page_path: str) -> None:
     if panel.open:
         with panel, widgets.messages():
             _workspace()
+
+
+def _model_names() -> list[str]:
+    """The first is the default, which the URL leaves out. Snapshots come last."""
+    return sorted(visit().models, key=lambda name: (name != f"demo: {FIRST_EXAMPLE}", "/" in name))
 
 
 def _add_model() -> None:

@@ -52,8 +52,21 @@ class Visit:
         return self.catalogue.datasets[st.session_state["data"]] == DEMO
 
     def offered(self, named: dict[str, Path]) -> dict[str, Path]:
-        """The town's own models make sense only on the town."""
-        return {name: path for name, path in named.items() if self.on_demo or not name.startswith("demo: ")}
+        """What was trained on this data set comes first, and on another last. The town's models stay with the town."""
+        source = self.catalogue.datasets[st.session_state["data"]]
+
+        def distance(name: str) -> int:
+            trained_on = self.catalogue.trained_on.get(name.split("/")[0])
+            return 0 if name.startswith("demo: examples") or trained_on == source else 1 if trained_on is None else 2
+
+        return {
+            name: named[name] for name in sorted(named, key=distance) if self.on_demo or not name.startswith("demo: ")
+        }
+
+    def made_here(self, named: dict[str, Path]) -> dict[str, Path]:
+        """Those runs or comparisons that were trained on the current data set."""
+        source = self.catalogue.datasets[st.session_state["data"]]
+        return {name: folder for name, folder in named.items() if self.catalogue.trained_on[name] == source}
 
     @property
     def models(self) -> dict[str, Path]:

@@ -5,7 +5,8 @@ import re
 import secrets
 import shutil
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,6 +18,7 @@ from spatialgan.models.loading import SUFFIXES
 from spatialgan.storage import replacing, workspace_folder, write_whole
 from spatialgan.training.run import Run, runs_in
 from spatialgan.workflows import demo
+from spatialgan.workflows.background import dataset_behind
 from spatialgan.workflows.triage import files_in
 
 PARTS = ("data", "uploads", "runs", "comparisons", "outputs", "staging")
@@ -60,6 +62,11 @@ class Catalogue:
     folders: dict[str, Path]
     comparisons: dict[str, Path]
     runs: dict[str, Path]
+
+    @cached_property
+    def trained_on(self) -> dict[str, str | None]:
+        """Each run's and comparison's data set."""
+        return {name: dataset_behind(folder) for name, folder in (self.runs | self.comparisons).items()}
 
 
 @dataclass(frozen=True)
@@ -125,7 +132,7 @@ class Workspace:
                 ] = path
         folders = uploads | {name: folder for name, folder in runs.items() if name not in examples}
         return Catalogue(
-            datasets, models, folders | {"demo: examples": demo.FOLDER / "examples"} | comparisons, comparisons, runs
+            datasets, models, {"demo: examples": demo.FOLDER / "examples"} | folders | comparisons, comparisons, runs
         )
 
     def size(self) -> int:
@@ -151,7 +158,7 @@ class Workspace:
         token = secrets.token_urlsafe(24)
         write_whole(
             _shares_folder() / f"{token}.json",
-            json.dumps({"owner": str(self.folder), "shown": vars(shown), "view": view}, default=str),
+            json.dumps({"owner": str(self.folder), "shown": asdict(shown), "view": view}, default=str),
         )
         return token
 

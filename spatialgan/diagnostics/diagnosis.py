@@ -2,13 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 from spatialgan.data.dataset import Dataset
 from spatialgan.diagnostics.advice import Advice, advise
-from spatialgan.diagnostics.blocks import one_blas_thread
+from spatialgan.diagnostics.blocks import one_blas_thread, ratio
 from spatialgan.diagnostics.checks import Check, run_checks
 from spatialgan.diagnostics.conditioning import Conditioning, Trial, run_trial
 from spatialgan.diagnostics.datapath import DataPathFix, find_fix
-from spatialgan.diagnostics.ground import ground_for
+from spatialgan.diagnostics.ground import Ground, ground_for
 from spatialgan.diagnostics.novelty import novelty_notes
 from spatialgan.diagnostics.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from spatialgan.diagnostics.verdicts import VERDICTS, Verdict
@@ -17,7 +19,7 @@ from spatialgan.models.card import Card
 from spatialgan.models.generator import Generator
 from spatialgan.records import Progress, Result, no_progress
 
-FEWEST_HELD_OUT_BLOCKS = 12
+FEWEST_HELD_OUT_BLOCKS, FEWEST_EFFECTIVE_CELLS = 12, 100
 HIDDEN_SHARE = 0.1  # of the mean elsewhere
 
 
@@ -84,6 +86,14 @@ def broken(model: str, dataset: Dataset, error: ModelError, **known: Any) -> Dia
     )
 
 
+def _is_enough(ground: Ground) -> bool:
+    """Where a few cells hold most of the target, resampling cannot show what a missing one would have changed."""
+    effective_cells = float(ratio(ground.observed.sum() ** 2, np.square(ground.observed).sum()))
+    return ground.block_count >= FEWEST_HELD_OUT_BLOCKS and (
+        effective_cells >= FEWEST_EFFECTIVE_CELLS or not ground.dataset.target
+    )
+
+
 def best_trial(
     generator: Generator, dataset: Dataset, seed: int, thresholds: Thresholds, progress: Progress = no_progress
 ) -> tuple[Trial, str]:
@@ -91,7 +101,7 @@ def best_trial(
     generator.require_fit(dataset)
     held_out = ground_for(generator, dataset, held_out=True)
     first = None
-    if held_out and held_out.block_count >= FEWEST_HELD_OUT_BLOCKS and (held_out.observed.any() or not dataset.target):
+    if held_out and _is_enough(held_out):
         first = run_trial(generator, held_out, seed, thresholds, progress)
         if first.conditioning.verdict != "inconclusive" or not dataset.target:
             return first, f"Judged on {first.conditioning.cells:,} cells that the model never saw in training."

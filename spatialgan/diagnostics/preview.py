@@ -13,7 +13,7 @@ from spatialgan.diagnostics.sweep import edited, middle_square
 from spatialgan.models.generator import Generator
 
 MAP_SIDE = 512
-GRID_LEVELS, GRID_SEEDS = 8, 3
+GRID_LEVELS, GRID_SEEDS = 9, 3
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def noise_by_level(generator: Generator, dataset: Dataset, band: int) -> tuple[n
     """(noise seeds, levels, rows, columns): the edited middle of the busiest tile, with the levels' labels."""
     ground, busiest = playground(generator, dataset)
     tile, levels = dataset.study.scene.tiles([ground.windows[busiest[0]]]), ground.reference.levels[band]
-    shown = np.unique(np.linspace(0, len(levels) - 1, GRID_LEVELS).round().astype(int))
+    shown = np.sort(np.argsort(-np.bincount(ground.levels[band], minlength=len(levels)), kind="stable")[:GRID_LEVELS])
     side = generator.card.tile
     middle, stride = slice(side // 4, side - side // 4), max(1, side // 128)
     tiles = [edited(tile, band, levels.values[level], middle_square(side)) for level in shown]

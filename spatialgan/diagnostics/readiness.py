@@ -55,9 +55,10 @@ class Readiness(Result):
         if not usable:
             return "No covariate carries signal at this cell size, so a model could not learn to use one."
         rest = [each.name for each in self.covariates if not each.usable]
-        return f"There is signal to learn in {', '.join(usable)}" + (
-            f", but none was found in {', '.join(rest)}." if rest else "."
+        found, lacking = (
+            ", ".join(names) if len(names) <= 3 else f"{len(names)} covariates" for names in (usable, rest)
         )
+        return f"There is signal to learn in {found}" + (f", but none was found in {lacking}." if rest else ".")
 
 
 def check(

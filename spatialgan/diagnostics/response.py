@@ -36,6 +36,7 @@ class Response(Result):
     gain: float = NAN
     gain_interval: tuple[float, float] = (NAN, NAN)
     amplitude: float = NAN
+    log_amplitude: float = NAN
     agreement: float = NAN
     agreement_interval: tuple[float, float] = (NAN, NAN)
     log_agreement: float = NAN
@@ -50,6 +51,17 @@ def centred(sums: np.ndarray, areas: np.ndarray) -> np.ndarray:
 
 def product(first: np.ndarray, second: np.ndarray, areas: np.ndarray) -> np.ndarray:
     return ratio((areas * first * second).sum(-1), areas.sum(-1))
+
+
+def logged(curves: np.ndarray, areas: np.ndarray) -> np.ndarray:
+    """Centred curves on a log scale, centred again. There an emptied level shows, however small its area."""
+    logs = np.log(curves + 1 + LOG_FLOOR)
+    return logs - product(logs, np.ones(1), areas)[..., None]
+
+
+def log_amplitude(observed: np.ndarray, generated: np.ndarray, areas: np.ndarray) -> float:
+    logs = logged(np.stack([generated, observed]), areas)
+    return float(np.sqrt(ratio(*product(logs, logs, areas))))
 
 
 def measure_response(ground: Ground, band: int, halves: np.ndarray, seed: int, thresholds: Thresholds) -> Response:
@@ -93,8 +105,7 @@ def measure_response(ground: Ground, band: int, halves: np.ndarray, seed: int, t
     gains = ratio(product(g, o, areas), square)
     amplitudes = np.sqrt(ratio(generated_square, square))
     agreements = ratio(gains, np.maximum(amplitudes, np.abs(gains)))
-    logs = np.log(np.stack([o, g]) + 1 + LOG_FLOOR)
-    logs -= product(logs, np.ones(1), areas)[..., None]
+    logs = logged(np.stack([o, g]), areas)
     log_agreements = ratio(product(logs[0], logs[1], areas), np.sqrt(product(logs, logs, areas).prod(0)))
     # Noise in the observed curve caps the correlation that even the true process could reach.
     ceiling = np.sqrt(ratio(square[0], square[0] + noise)) or 1.0
@@ -103,6 +114,7 @@ def measure_response(ground: Ground, band: int, halves: np.ndarray, seed: int, t
         "gain": float(gains[0]),
         "gain_interval": interval(gains[1:], thresholds.interval),
         "amplitude": float(amplitudes[0]),
+        "log_amplitude": log_amplitude(o[0], g[0], areas[0]),
         "agreement": float(agreements[0]),
         "agreement_interval": interval(agreements[1:], thresholds.interval),
         "log_agreement": float(log_agreements[0]),

@@ -68,13 +68,15 @@ def _shape(response: Response, sweep: Sweep, limits: Thresholds) -> tuple[Verdic
         f"Gain is {gain:z.2f} ({low:z.2f} to {high:z.2f}) and amplitude "
         f"{response.amplitude:z.2f}, where 1 matches the data."
     )
-    if sweep.amplitude < limits.unused_amplitude:
+    # Against a very peaked relation, even emptying the peak is a small move, except on a log scale.
+    if sweep.amplitude < limits.unused_amplitude and sweep.log_amplitude < limits.flat_log_amplitude:
         covered = " A correlated covariate covers for it on real tiles." if gain > limits.weak_gain else ""
         return (
             "flat",
             f"Editing it under fixed noise moves the output {sweep.amplitude:.0%} as much as it should.{covered}",
         )
-    if response.amplitude < limits.flat_amplitude and not sweep.amplitude > limits.weak_gain:
+    still = response.amplitude < limits.flat_amplitude and response.log_amplitude < limits.flat_log_amplitude
+    if still and not sweep.amplitude > limits.weak_gain:
         return "flat", measured
 
     # Output cannot go below 0, so against a very peaked relation an inverted curve correlates only on a log scale.

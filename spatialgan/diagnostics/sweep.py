@@ -7,7 +7,7 @@ import numpy as np
 from spatialgan.data.dataset import Scene
 from spatialgan.diagnostics.blocks import ratio
 from spatialgan.diagnostics.ground import Ground
-from spatialgan.diagnostics.response import NAN, centred, product
+from spatialgan.diagnostics.response import NAN, centred, log_amplitude, product
 from spatialgan.models.generator import Generator
 from spatialgan.records import Result
 
@@ -23,6 +23,7 @@ class Sweep(Result):
     expected: tuple[float, ...] | None = None  # the same edit on the baseline
     gain: float = NAN
     amplitude: float = NAN
+    log_amplitude: float = NAN
 
 
 def middle_square(side: int) -> np.ndarray:
@@ -83,4 +84,5 @@ def measure_sweep(generator: Generator, ground: Ground, band: int, seed: int, ti
     o, g = (centred(curve * shares, shares) for curve in (expected, np.array(sweep.generated)))
     square = product(o, o, shares)
     gain, amplitude = float(ratio(product(g, o, shares), square)), float(ratio(movement, np.sqrt(square)))
-    return sweep.model_copy(update={"expected": tuple(expected.tolist()), "gain": gain, "amplitude": amplitude})
+    measured_against = {"expected": tuple(expected.tolist()), "gain": gain, "amplitude": amplitude}
+    return sweep.model_copy(update=measured_against | {"log_amplitude": log_amplitude(o, g, shares)})

@@ -15,6 +15,7 @@ class Thresholds(Settings):
     interval: float = Field(default=0.95, gt=0, lt=1)
     flat_amplitude: float = 0.12
     unused_amplitude: float = 0.08
+    flat_log_amplitude: float = 0.3
     weak_gain: float = 0.55
     exaggerated_gain: float = 1.5
     healthy_core: tuple[float, float] = (0.85, 1.15)

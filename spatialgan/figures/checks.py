@@ -16,6 +16,7 @@ from spatialgan.figures.style import (
     Trace,
     axis,
     band,
+    by_level,
     faded,
     figure,
     level_axis,
@@ -79,13 +80,8 @@ def balance_figure(found: CovariateReadiness) -> go.Figure:
         ),
     ]
     means = axis("mean per cell", overlaying="y", side="right", rangemode="tozero", showgrid=False, tickmode="auto")
-    return figure(
-        traces,
-        340 + 60 * (len(found.labels) > 10),
-        xaxis=level_axis(found.labels, found.name),
-        yaxis=axis("share of the area", tickformat=".0%"),
-        yaxis2=means,
-    )
+    shares = axis("share of the area", tickformat=".0%")
+    return by_level(traces, level_axis(found.labels, found.name), shares, 340, yaxis2=means)
 
 
 def filtering_figure(filtering: Filtering) -> go.Figure:

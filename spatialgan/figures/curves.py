@@ -17,8 +17,8 @@ from spatialgan.figures.style import (
     Trace,
     axis,
     band,
+    by_level,
     faded,
-    figure,
     group_colour,
     level_axis,
     line,
@@ -42,10 +42,6 @@ def _order_of(finding: CovariateFinding) -> list[int]:
     return level_order((response.observed or response.generated).mean, finding.categorical)
 
 
-def _height(labels: Sequence[str]) -> int:
-    return 400 if len(labels) > 10 else 320
-
-
 def _with_interval(name: str, curve: Curve, order: list[int], colour: str, dash: str = "solid") -> list[Trace]:
     places = range(len(order))
     return [
@@ -65,9 +61,7 @@ def response_figure(finding: CovariateFinding, corrected: Response | None = None
             line("after", range(len(order)), [means.get(label) for label in _take(response.labels, order)], GREEN)
         )
     levels = level_axis(_take(response.labels, order), finding.name)
-    return figure(
-        traces, _height(response.labels), xaxis=levels, yaxis=axis(PER_CELL, rangemode="tozero"), hovermode="x unified"
-    )
+    return by_level(traces, levels, axis(PER_CELL, rangemode="tozero"))
 
 
 def sweep_figure(sweep: Sweep, name: str, categorical: bool, chosen: int | None = None) -> go.Figure:
@@ -88,13 +82,7 @@ def sweep_figure(sweep: Sweep, name: str, categorical: bool, chosen: int | None 
             line("shown", [order.index(chosen)], [sweep.generated[chosen]], ORANGE) | ring | {"showlegend": False}
         )
     levels = level_axis(_take(sweep.labels, order), f"{name} set to")
-    return figure(
-        traces,
-        _height(sweep.labels),
-        xaxis=levels,
-        yaxis=axis("mean per edited cell", rangemode="tozero"),
-        hovermode="x unified",
-    )
+    return by_level(traces, levels, axis("mean per edited cell", rangemode="tozero"))
 
 
 def forming_figure(metrics: Sequence[Mapping[str, Any]], name: str, categorical: bool) -> go.Figure:
@@ -124,7 +112,7 @@ def forming_figure(metrics: Sequence[Mapping[str, Any]], name: str, categorical:
             )
         )
     levels = level_axis(_take(last["labels"], order), f"{name} set to")
-    return figure(traces, _height(last["labels"]), xaxis=levels, yaxis=axis("mean per edited cell", rangemode="tozero"))
+    return by_level(traces, levels, axis("mean per edited cell", rangemode="tozero"))
 
 
 def groups_figure(groups: Mapping[str, Sequence[CovariateFinding]]) -> go.Figure:
@@ -146,10 +134,4 @@ def groups_figure(groups: Mapping[str, Sequence[CovariateFinding]]) -> go.Figure
         traces.append(line(name, places, np.median(curves, 0).tolist(), colour, legendgroup=str(position)))
     if first.response.observed:
         traces.append(line("observed", places, _take(first.response.observed.relative().mean, order), OBSERVED, "dash"))
-    return figure(
-        traces,
-        _height(labels) + 60,
-        xaxis=level_axis(labels, first.name),
-        yaxis=axis(RELATIVE, rangemode="tozero"),
-        hovermode="x unified",
-    )
+    return by_level(traces, level_axis(labels, first.name), axis(RELATIVE, rangemode="tozero"), 380)

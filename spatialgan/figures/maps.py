@@ -198,7 +198,8 @@ def panels_figure(
         "itemclick": False,
         "itemdoubleclick": False,
     }
-    return figure(traces, rows * row_height + 60 + 20 * (keys // 5), legend=legend, showlegend=bool(keys), **layout)
+    legend |= {"x": 0, "xanchor": "left", "font": {"size": 10}} if keys > 8 else {}
+    return figure(traces, rows * row_height + 60 + 22 * (keys // 4), legend=legend, showlegend=bool(keys), **layout)
 
 
 def unit_of(dataset: Dataset) -> str:
@@ -222,7 +223,7 @@ def model_maps(dataset: Dataset, band: int, previews: Mapping[str, Preview], obs
         amount_panel(name, cells, top, scene.forbidden & scene.inside, unit_of(dataset) if name == last else None)
         for name, cells in amounts.items()
     ]
-    return panels_figure(panels, len(panels) if len(panels) <= 4 else 3, 250 if len(panels) == 4 else 300, first.grid)
+    return panels_figure(panels, len(panels) if len(panels) <= 4 else 3, 250 if len(panels) >= 4 else 300, first.grid)
 
 
 def data_maps(dataset: Dataset, band: int) -> go.Figure:
@@ -277,7 +278,7 @@ def generated_maps(dataset: Dataset, preview: Preview) -> go.Figure:
         "generated", np.where(forbidden, 0, preview.after_mask), top_of(preview.after_mask), forbidden, unit_of(dataset)
     )
     return panels_figure(
-        [covariate_panel(dataset, 0, np.where(scene.inside, scene.covariates[0], np.nan)), sample], 2, 380, preview.grid
+        [covariate_panel(dataset, 0, np.where(scene.inside, scene.covariates[0], np.nan)), sample], 2, 330, preview.grid
     )
 
 

@@ -33,6 +33,7 @@ VERDICT_COLOURS: dict[Verdict, str] = {
     "broken": "#cc3344",
 }
 LONGEST_LABEL = 26
+MOST_LEVELS_ACROSS = 10
 
 
 def text(value: str, longest: int | None = None) -> str:
@@ -68,8 +69,28 @@ def axis(title: str = "", **options: Any) -> dict[str, Any]:
 def level_axis(labels: Sequence[str], title: str = "") -> dict[str, Any]:
     """Levels stand at 0, 1, 2 and so on, so that two with one label are never merged."""
     ticks = {"tickvals": list(range(len(labels))), "ticktext": [text(label, LONGEST_LABEL) for label in labels]}
-    crowded = {"tickangle": 45, "tickfont": {"size": 10}} if len(labels) > 10 else {}
-    return axis(title, range=[-0.5, len(labels) - 0.5], zeroline=False, showgrid=False, **ticks, **crowded)
+    return axis(title, range=[-0.5, len(labels) - 0.5], zeroline=False, showgrid=False, **ticks)
+
+
+def by_level(
+    traces: Sequence[Trace], levels: dict[str, Any], values: dict[str, Any], height: int = 320, **layout: Any
+) -> go.Figure:
+    """Levels along the bottom or, if there are too many for their labels to fit there, down the side."""
+    count = len(levels["tickvals"])
+    if count <= MOST_LEVELS_ACROSS:
+        return figure(traces, height, xaxis=levels, yaxis=values, hovermode="x unified", **layout)
+    turned = []
+    for trace in traces:
+        changes = {"x": trace["y"], "y": trace["x"], "orientation": "h"} | (
+            {"fill": "tonextx"} if "fill" in trace else {}
+        )
+        turned.append(trace | changes | ({"xaxis": "x2", "yaxis": "y"} if "yaxis" in trace else {}))
+    second = {"xaxis2": layout["yaxis2"] | {"overlaying": "x", "side": "top"}} if "yaxis2" in layout else {}
+    below = {"orientation": "h", "x": 0, "xref": "container", "y": 0, "yref": "container", "traceorder": "normal"}
+    side = levels | {"tickfont": {"size": 10}, "title": {"text": ""}}
+    return figure(
+        turned, height - 170 + 17 * count, xaxis=values, yaxis=side, hovermode="y unified", legend=below, **second
+    )
 
 
 def line(

@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -41,8 +42,12 @@ def start_comparison(dataset: Dataset, folder: Path, confined: bool, **options: 
     return _launch(Run(folder), {"dataset": dataset.source, "confined": confined, "compare": options})
 
 
-def requested_dataset(folder: Path) -> str | None:
-    return json.loads((folder / REQUEST).read_text())["dataset"] if (folder / REQUEST).is_file() else None
+def dataset_behind(folder: Path) -> str | None:
+    """The data set of a run or a comparison, also before it has started."""
+    with suppress(OSError, ValueError, KeyError):
+        for record in chain(folder.glob(REQUEST), folder.rglob("settings.json")):
+            return str(json.loads(record.read_bytes())["dataset"])
+    return None
 
 
 def resume(run: Run) -> Run:

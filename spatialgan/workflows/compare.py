@@ -1,7 +1,7 @@
 """The arrangements side by side: equal steps, no paired loss, several seeds."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,6 @@ from spatialgan.records import Progress, Result, no_progress
 from spatialgan.training.run import Run, runs_in
 from spatialgan.training.settings import DEFAULT_MISMATCH_WEIGHT, TrainSettings
 from spatialgan.workflows import cache
-from spatialgan.workflows.background import requested_dataset
 from spatialgan.workflows.executor import Workers, shared
 from spatialgan.workflows.triage import Examination
 
@@ -171,14 +170,6 @@ def mismatch_runs(folder: Path) -> list[Run]:
     """The finished runs that differ only in their mismatch weight."""
     settings = {run: run.plan().settings for run in finished_runs(folder)}
     return [run for run, chosen in settings.items() if chosen.arrangement == "projection" and chosen.seed == 0]
-
-
-def comparisons_on(folders: Iterable[Path], dataset: Dataset) -> list[Path]:
-    return [
-        folder
-        for folder in folders
-        if dataset.source in (requested_dataset(folder), *(run.plan().dataset for run in runs_in(folder)[:1]))
-    ]
 
 
 def _train_and_diagnose(examination: Examination, folder: Path, settings: dict[str, Any]) -> Diagnosis | None:

@@ -8,6 +8,7 @@ from spatialgan.diagnostics.checks.evidence import Check, Evidence
 
 LAGS = (1, 2, 4, 8)
 STRATA = 24
+FEWEST_PAIRS = 0.25  # per scored cell
 SQUARE = 8  # products are summed in squares first, which is quicker than by block
 
 
@@ -29,9 +30,15 @@ def check_clustering(evidence: Evidence) -> Check:
 
     down, across = ground.dataset.grid.spacing
     side = fields.shape[-1]
-    lags = [lag for lag in LAGS if lag * max(1, down / across) < side / 2]
+    # Small held-out squares hold few pairs at the longer distances.
+    pairs = {lag: (ground.scored[:, lag:] & ground.scored[:, :-lag]).sum() for lag in LAGS}
+    lags = [
+        lag
+        for lag in LAGS
+        if lag * max(1, down / across) < side / 2 and pairs[lag] > FEWEST_PAIRS * ground.scored.sum()
+    ]
     if not lags:
-        return Check(name="clustering", summary="The tiles are too narrow to hold pairs of cells.")
+        return Check(name="clustering", summary="The ground is too narrow to hold pairs of cells.")
     blocks = ground.blocks_of_squares(SQUARE).ravel()
 
     def pair_sums(values: np.ndarray, lag: int) -> np.ndarray:
