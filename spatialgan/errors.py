@@ -11,6 +11,10 @@ class DataError(SpatialGanError):
     """A data set, or one of its files, cannot serve."""
 
 
+class NoOverlapError(DataError):
+    """A file lies wholly off the grid."""
+
+
 class ModelError(SpatialGanError):
     """A model cannot be loaded or run."""
 

@@ -11,7 +11,7 @@ import spatialgan
 from benchmarks.verdicts import is_named, run_world
 from benchmarks.worlds import KINDS, World, signal_free_world
 from spatialgan.data.town import smooth_field
-from tests.making import TOWN_CARD, TownProcess, write_raster, write_town
+from tests.making import TOWN_CARD, TownProcess, north_up, write_raster, write_town
 
 SLICE = ["classes and a slope", "correlated bands", "only Poisson", "two attributes"]
 
@@ -121,6 +121,9 @@ def test_only_ground_outside_the_training_region_is_scored(tmp_path, town):
     region = write_raster(tmp_path / "seen.tif", seen, town.grid.transform)
     found = spatialgan.diagnose(TownProcess(), town, TOWN_CARD | {"training_region": str(region)}).conditioning
     assert (found.held_out, found.cells) == (True, town.study.scene.allowed[:, 100:].sum())
+    elsewhere = write_raster(tmp_path / "elsewhere.tif", seen, north_up(50, (100_000, 4_000_000)))
+    found = spatialgan.diagnose(TownProcess(), town, TOWN_CARD | {"training_region": str(elsewhere)}).conditioning
+    assert (found.held_out, found.cells) == (True, town.study.scene.allowed.sum())
 
 
 def test_a_badly_served_rare_class_is_reported():

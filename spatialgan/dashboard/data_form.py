@@ -163,7 +163,7 @@ def _point_options(guess: Guess) -> dict[str, Any]:
         or None
     )
     chosen["cell_size"] = st.number_input(
-        "Cell size", 0.0, value=None, format="%g", placeholder="as the covariate", key=f"size {key}", width=150
+        "Cell size", 0.0, value=None, format="%g", placeholder="auto", key=f"size {key}", width=150
     )
     if options:
         chosen["decimal"] = st.selectbox(

@@ -12,7 +12,7 @@ from rasterio.enums import Resampling
 from spatialgan import limits
 from spatialgan.data.grid import Grid, Window, block_sum, cut, paste
 from spatialgan.data.rasters import RasterFile
-from spatialgan.errors import DataError
+from spatialgan.errors import NoOverlapError
 
 PLACEHOLDER_CRS = CRS.from_epsg(3857)  # GDAL wants a CRS even to warp between two grids that share their coordinates
 
@@ -40,7 +40,7 @@ class AlignedRaster:
     def __post_init__(self) -> None:
         covered = self.file.grid.window_over(self.grid)
         if covered is None or not covered.overlap(self.file.grid.whole):
-            raise DataError(
+            raise NoOverlapError(
                 f"{self.file.name} ({self.file.grid.extent()}) does not overlap the data set's grid "
                 f"({self.grid.extent()}); check that both have the right CRS."
             )

@@ -44,7 +44,7 @@ def build_dataset(spec: DatasetSpec, folder: Path, confined: bool = False) -> Da
     hashes = {name: file_hash(path) for name, path in paths.items()}
     sidecars = [file_hash(sidecar) for path in paths.values() for sidecar in _sidecars(path)]
 
-    grid, target, attributes, dropped = _target(spec.target or None, paths, files[0].grid)
+    grid, target, attributes, dropped = _target(spec.target, paths, files[0].grid)
     layers = [
         AlignedRaster(file, grid, each.kind == "categorical") for file, each in zip(files, spec.covariates, strict=True)
     ]

@@ -10,18 +10,20 @@ from spatialgan.records import AnyCase, FilePath, Settings, did_you_mean
 Kind = Literal["categorical", "continuous"]
 
 
-class SourceSpec(Settings):
+class _Source(Settings):
+    """Which part of a file is meant."""
+
+    band: int | None = Field(default=None, ge=1)
+    variable: str | None = None
+    layer: str | None = None
+
+
+class RegionSpec(_Source):
     path: FilePath
-    band: int | None = Field(default=None, ge=1)
-    variable: str | None = None
-    layer: str | None = None
 
 
-class TargetSpec(Settings):
+class TargetSpec(_Source):
     path: FilePath | None = None
-    band: int | None = Field(default=None, ge=1)
-    variable: str | None = None
-    layer: str | None = None
     x: str | None = None
     y: str | None = None
     crs: str | int | None = None
@@ -47,11 +49,8 @@ class CovariateSpec(Settings):
     provenance: Annotated[Literal["public", "audited"], AnyCase] | None = None
 
 
-class ForbiddenSpec(Settings):
+class ForbiddenSpec(_Source):
     path: FilePath | None = None
-    band: int | None = Field(default=None, ge=1)
-    variable: str | None = None
-    layer: str | None = None
     covariate: str | None = None
     classes: tuple[int, ...] = ()
 
@@ -67,7 +66,7 @@ class DatasetSpec(Settings):
     target: TargetSpec | None = None
     covariates: tuple[CovariateSpec, ...] = Field(min_length=1, max_length=limits.COVARIATES)
     forbidden: ForbiddenSpec | None = None
-    region: SourceSpec | None = None
+    region: RegionSpec | None = None
 
     @model_validator(mode="after")
     def _names_agree(self) -> Self:

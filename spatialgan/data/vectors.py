@@ -16,7 +16,7 @@ from rasterio.crs import CRS
 from spatialgan import limits
 from spatialgan.data.grid import Grid, parse_crs, reprojected
 from spatialgan.data.tables import Table
-from spatialgan.errors import DataError, first_line
+from spatialgan.errors import DataError, NoOverlapError, first_line
 from spatialgan.records import read_text
 
 SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
@@ -124,5 +124,5 @@ def read_polygons(path: Path, layer: str | None, grid: Grid) -> np.ndarray:
     x, y = grid.coordinates(np.array([0, 0, grid.height, grid.height]), np.array([0, grid.width, grid.width, 0]))
     polygons = polygons[np.isfinite(shapely.bounds(polygons)).all(1)]
     if not shapely.intersects(shapely.envelope(polygons), shapely.polygons(np.column_stack([x, y]))).any():
-        raise DataError(f"The polygons in {path.name} lie outside the grid ({grid.extent()}); check their CRS.")
+        raise NoOverlapError(f"The polygons in {path.name} lie outside the grid ({grid.extent()}); check their CRS.")
     return polygons

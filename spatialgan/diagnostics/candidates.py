@@ -136,9 +136,8 @@ def _class_orders(generator: Generator, ground: Ground, index: int, seed: int) -
             spec.covariate, "class order", words, generator.card.with_input(index, classes=tuple(order)), handicap
         )
 
-    yield candidate(
-        classes[::-1], "class order reversed" if len(classes) > 3 else f"classes {classes[0]} and {classes[-1]} swapped"
-    )
+    ends_swapped = f"classes {classes[0]} and {classes[-1]} swapped"
+    yield candidate(classes[::-1], "class order reversed" if len(classes) > 3 else ends_swapped)
     savings = np.add.outer(cost.diagonal(), cost.diagonal()) - cost - cost.T
     for first, second in sorted(combinations(range(len(classes)), 2), key=lambda pair: -savings[pair])[
         :LIKELIEST_SWAPS

@@ -12,7 +12,7 @@ from spatialgan.data.dataset import Dataset, Scene
 from spatialgan.data.grid import Grid, Window, block_numbers, cut
 from spatialgan.data.loading import mask_layer
 from spatialgan.diagnostics.reference import Reference, reference_for
-from spatialgan.errors import DataError, ModelError
+from spatialgan.errors import DataError, ModelError, NoOverlapError
 from spatialgan.models.generator import Generator, SeenGround
 
 MOST_CELLS = 400_000
@@ -165,6 +165,8 @@ def _seen_cells(dataset: Dataset, seen: SeenGround | str) -> np.ndarray:
     if isinstance(seen, str):
         try:
             region = mask_layer(Path(seen), dataset.grid)
+        except NoOverlapError:  # it was trained somewhere else altogether
+            return np.zeros(used.shape, bool)
         except DataError as error:
             raise ModelError(f"The card's training_region cannot be used: {error}") from error
         for window in dataset.windows():
