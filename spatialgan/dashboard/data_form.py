@@ -61,7 +61,9 @@ def data_form() -> None:
     dataset = _built(spec, folder)
     band = dataset.names.index(st.selectbox("Check the alignment of", dataset.names, width=240))
     size = f"{dataset.grid.height:,} × {dataset.grid.width:,} cells of {dataset.grid.length(1)}."
-    widgets.chart(data_maps(dataset, band), "alignment", " ".join([size, *dataset.census.remarks, *dataset.notes]))
+    widgets.chart(
+        data_maps(dataset, band, overlay=True), "alignment", " ".join([size, *dataset.census.remarks, *dataset.notes])
+    )
     if dataset.target:
         dataset.require_target()
     with st.container(horizontal=True, vertical_alignment="bottom"):

@@ -226,35 +226,19 @@ def model_maps(dataset: Dataset, band: int, previews: Mapping[str, Preview], obs
     return panels_figure(panels, len(panels) if len(panels) <= 4 else 3, 250 if len(panels) >= 4 else 300, first.grid)
 
 
-def data_maps(dataset: Dataset, band: int) -> go.Figure:
-    """A covariate, the target, and one over the other, where a shift between them would show."""
+def data_maps(dataset: Dataset, band: int, overlay: bool = False) -> go.Figure:
+    """A covariate and the target. With `overlay`, also one over the other, where a shift between them would show."""
     shown = dataset.showcase(MAP_SIDE)
     scene = dataset.part(shown)
     panels = [covariate_panel(dataset, band, scene.covariates[band])]
     if dataset.target:
-        total = np.where(np.isfinite(scene.target).all(0), scene.target.sum(0), np.nan)
-        dots = _heatmap(
-            "",
-            np.where(total > 0, total, np.nan),
-            colorscale=[[0, "rgba(0,0,0,0.25)"], [1, "#000"]],
-            zmin=0,
-            zmax=top_of(total),
-        )
-        panels.append(
-            [
-                panels[0][0] | {"name": "overlay", "opacity": 0.6, "showscale": False},
-                dots | {"name": "target over covariate"},
-            ]
-        )
-        panels.append(
-            amount_panel(
-                "observed",
-                np.where(scene.inside, total, np.nan),
-                top_of(total),
-                scene.forbidden & scene.inside,
-                unit_of(dataset),
-            )
-        )
+        total = scene.target.sum(0)
+        top, forbidden = top_of(total), scene.forbidden & scene.inside
+        if overlay:
+            shades = {"colorscale": [[0, "rgba(0,0,0,0.25)"], [1, "#000"]], "zmin": 0, "zmax": top}
+            under = panels[0][0] | {"name": "overlay", "opacity": 0.6, "showscale": False}
+            panels.append([under, _heatmap("target over covariate", np.where(total > 0, total, np.nan), **shades)])
+        panels.append(amount_panel("observed", np.where(scene.inside, total, np.nan), top, forbidden, unit_of(dataset)))
     return panels_figure(panels, len(panels), 300, dataset.grid.part(shown))
 
 
