@@ -29,10 +29,10 @@ def check_calibration(evidence: Evidence) -> Check:
         return counts / counts.sum(-1, keepdims=True).clip(1e-9)
 
     envelope = evidence.envelope(np.stack([even, counted, counted]), shares, evidence.thresholds.calibration_tolerance)
-    made, wanted = (curve[0] + curve[-1] for curve in (envelope.generated, envelope.observed))
+    made, wanted = envelope.generated[envelope.worst], envelope.observed[envelope.worst]
     summary = (
-        f"The data falls outside all {draws} samples in {made:.0%} of "
-        f"{side} × {side} squares, where {wanted:.0%} is right."
+        f"Among {draws} samples the data ranks '{LABELS[envelope.worst]}' in {made:.0%} of {side} × {side} squares, "
+        f"where {wanted:.0%} is right."
     )
     return Check(
         name="calibration",
