@@ -44,20 +44,26 @@ class Visit:
     may_browse: bool  # may name paths on the server's machine
 
     @property
+    def source(self) -> str:
+        """The chosen data set's file, or the word for the town."""
+        return self.catalogue.datasets[st.session_state["data"]]
+
+    @property
     def dataset(self) -> Dataset:
-        return results.dataset_of(self.catalogue.datasets[st.session_state["data"]])
+        return results.dataset_of(self.source)
 
     @property
     def on_demo(self) -> bool:
-        return self.catalogue.datasets[st.session_state["data"]] == DEMO
+        return self.source == DEMO
 
     def offered(self, named: dict[str, Path]) -> dict[str, Path]:
         """What was trained on this data set comes first, and on another last. The town's models stay with the town."""
-        source = self.catalogue.datasets[st.session_state["data"]]
 
         def distance(name: str) -> int:
             trained_on = self.catalogue.trained_on.get(name.split("/")[0])
-            return 0 if name.startswith("demo: examples") or trained_on == source else 1 if trained_on is None else 2
+            if name.startswith("demo: examples") or trained_on == self.source:
+                return 0
+            return 1 if trained_on is None else 2
 
         return {
             name: named[name] for name in sorted(named, key=distance) if self.on_demo or not name.startswith("demo: ")
@@ -65,8 +71,7 @@ class Visit:
 
     def made_here(self, named: dict[str, Path]) -> dict[str, Path]:
         """Those runs or comparisons that were trained on the current data set."""
-        source = self.catalogue.datasets[st.session_state["data"]]
-        return {name: folder for name, folder in named.items() if self.catalogue.trained_on[name] == source}
+        return {name: folder for name, folder in named.items() if self.catalogue.trained_on[name] == self.source}
 
     @property
     def models(self) -> dict[str, Path]:
