@@ -10,7 +10,7 @@ from sklearn.linear_model import PoissonRegressor
 from torch.nn import functional
 
 from benchmarks.pix2pix import PatchGan, UNet
-from spatialgan.data.grid import Window, paste
+from spatialgan.data.windows import Window, paste
 from spatialgan.diagnostics.ground import tile_windows
 from spatialgan.models.device import one_thread
 from spatialgan.models.encoding import encode

@@ -11,7 +11,7 @@ import pandas as pd
 
 import spatialgan
 from benchmarks.worlds import KINDS, TILE, World, check_faults, data_path_faults, planted_faults, signal_free_world
-from spatialgan.data.grid import Window
+from spatialgan.data.windows import Window
 from spatialgan.diagnostics.verdicts import VERDICTS
 from spatialgan.models.encoding import encode
 

@@ -19,12 +19,11 @@ ANSWERS = {
 }
 
 here = visit()
-diagnosis, dataset, path = here.working_diagnosis(), here.dataset, here.model_path()
-found = diagnosis.conditioning
-assert found
+found, dataset, path = here.working_conditioning(), here.dataset, here.model_path()
 widgets.headline(ANSWERS[found.noise_verdict])
 st.write(plain(found.noise_evidence))
 
+diagnosis = here.diagnosis()
 paths = {"this run, step by step": run_path(Run(path.parent).metrics())} if diagnosis.training else {}
 swept = next(
     (runs for folder in here.made_here(here.catalogue.comparisons).values() if (runs := mismatch_runs(folder))),
@@ -43,7 +42,7 @@ caption = "A model that matches the data sits on the star. Points beyond the fra
 widgets.chart(collapse_figure({"this model": diagnosis}, paths), "collapse", caption)
 
 widgets.section("Noise by level", "Across a row only the covariate changes, and down a column only the noise.")
-band = widgets.pick_covariate(diagnosis)
+band = widgets.pick_covariate(found)
 samples, labels = noise_by_level(results.generator_of(path), dataset, band)
 widgets.chart(
     sample_grid(samples, labels, unit_of(dataset)),

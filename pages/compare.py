@@ -14,8 +14,9 @@ from spatialgan.figures.curves import groups_figure
 from spatialgan.figures.maps import model_maps
 from spatialgan.figures.training import groups_over_steps
 from spatialgan.training.run import Run
+from spatialgan.training.settings import DEFAULT_STEPS
 from spatialgan.workflows import background, compare
-from spatialgan.workflows.compare import Comparison, Entry
+from spatialgan.workflows.comparison import Comparison, Entry
 
 here = visit()
 dataset = here.dataset
@@ -27,17 +28,12 @@ def show(comparison: Comparison, summary: str) -> None:
     if not groups:
         return
     st.write(plain(summary))
-    curves = st.container()
     with st.container(horizontal=True, vertical_alignment="bottom"):
         band = widgets.pick_covariate()
-        widgets.report_button(lambda: comparison)
+        widgets.report_button(comparison)
     if findings := comparison.findings_for(dataset.names[band]):
-        with curves:
-            widgets.chart(
-                groups_figure(findings),
-                "comparison",
-                "Means over real tiles. A band runs from the lowest seed to the highest.",
-            )
+        caption = "Means over real tiles. A band runs from the lowest seed to the highest."
+        widgets.chart(groups_figure(findings), "comparison", caption)
     widgets.table(tables.group_rows(groups))
     firsts = {name: entries[0].diagnosis for name, entries in groups.items() if entries[0].diagnosis.conditioning}
     if firsts:
@@ -48,7 +44,7 @@ def show(comparison: Comparison, summary: str) -> None:
             "One sample of each, before any mask, on one colour scale.",
         )
     if comparison.metrics:
-        left, right = st.columns(2)
+        left, right = st.columns(2, gap="medium")
         with left:
             gap = groups_over_steps(comparison.metrics, "gap", "real score − mismatched score")
             widgets.chart(gap, "gaps", "A discriminator that never sees the condition stays at exactly 0.")
@@ -88,7 +84,7 @@ def arrangements() -> None:
         folder = folders[widgets.pick("Comparison", list(folders), "comparison", width=300)] if folders else None
         with st.popover("New comparison", icon=":material/add:", disabled=here.read_only):
             seeds = st.number_input("Seeds", 3, 20, compare.DEFAULT_SEEDS)
-            steps = st.number_input("Steps per run", 20, 100_000, compare.DEFAULT_STEPS, 100)
+            steps = st.number_input("Steps per run", 20, 100_000, DEFAULT_STEPS, 100)
             if st.button("Train the arrangements", type="primary"):
                 started = here.workspace.new_folder("comparisons", dataset.name)
                 background.start_comparison(
@@ -108,6 +104,7 @@ def arrangements() -> None:
     def current() -> tuple[Comparison, bool]:
         runs = compare.finished_runs(folder)
         live = results.live_triage([run.model_path for run in runs], dataset)
+        live.wait_for_first()
         return compare.assemble(runs, live.so_far().diagnoses, dataset), not live.done or job.status().active
 
     def draw() -> None:
@@ -126,7 +123,7 @@ def arrangements() -> None:
     comparison, busy = current()
     with title:
         widgets.headline("The comparison is filling in." if busy else comparison.headline)
-    widgets.keep_drawing(draw, lambda: current()[1], 2.0)
+    widgets.keep_drawing(draw, lambda: current()[1])
 
 
 modes = {"Arrangements": arrangements, "My own pick": picked_models}

@@ -6,6 +6,7 @@ from spatialgan.dashboard import remedy, results, widgets
 from spatialgan.dashboard.card_form import card_form
 from spatialgan.dashboard.state import choose, visit
 from spatialgan.dashboard.text import plain
+from spatialgan.diagnostics.verdicts import VERDICTS
 from spatialgan.figures import tables
 from spatialgan.figures.checks import check_figure
 from spatialgan.figures.curves import response_figure
@@ -16,58 +17,62 @@ from spatialgan.workflows.demo import EXAMPLES
 
 here = visit()
 path, dataset = here.model_path(), here.dataset
-diagnosis = here.diagnosis()
-found = diagnosis.conditioning
-
-if diagnosis.draft_card and not here.read_only:
-    widgets.headline("This model needs a card that says how its input was coded.")
+title = st.empty()
+found = here.conditioning()
+if not found and here.diagnosis().draft_card and not here.read_only:
+    with title:
+        widgets.headline("This model needs a card that says how its input was coded.")
     card_form(path)
     st.stop()
 
-widgets.headline(diagnosis.finding)
+verdict = found.verdict if found else "broken"
+if not results.live_diagnosis(path, dataset).done:
+    with title:
+        widgets.headline(VERDICTS[verdict].finding)
 with st.container(horizontal=True, vertical_alignment="center"):
-    widgets.verdict_badge(diagnosis.verdict, "verdict: ")
+    widgets.verdict_badge(verdict, "verdict: ")
     if found:
         st.caption(f"condition: {found.condition_verdict} · noise: {found.noise_verdict}", width="stretch")
     if here.on_demo and not here.read_only:
         with st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="right", width="content"):
-            st.caption("Other examples:", width="content")
+            st.caption("Try an example:", width="content")
             for name in EXAMPLES:
                 if st.button(name, type="tertiary", disabled=here.model_name == f"demo: {name}"):
                     choose(model=f"demo: {name}")
 
 words, picture = st.columns([5, 6], gap="medium") if found else (st.container(), None)
+if found and picture:
+    with picture:
+        band = widgets.pick_covariate(found, label_visibility="collapsed")
+        caption = "A model that uses its condition follows the dashed line. Bands are 95% intervals."
+        widgets.chart(response_figure(found.covariates[band]), "response", caption)
 with words:
+    diagnosis = here.diagnosis()
     st.markdown(f"**Cause.** {plain(widgets.without_folders(diagnosis.advice.cause))}")
     st.markdown(f"**Remedy.** {plain(diagnosis.next_action)}")
     if found:
         widgets.bullets(diagnosis.evidence[:3])
     with st.container(horizontal=True):
         remedy.remedy_button(diagnosis)
-        widgets.report_button(lambda: diagnosis, path)
+        widgets.report_button(diagnosis, path if diagnosis.conditioning else None)
         if not here.read_only:
-            st.download_button("Model", path.read_bytes, path.name, on_click="ignore", icon=":material/download:")
+            widgets.download("Model", path.read_bytes, path.name)
             if card := card_beside(path):
-                st.download_button("Card", card.read_bytes, card.name, on_click="ignore", icon=":material/download:")
+                widgets.download("Card", card.read_bytes, card.name)
+with title:
+    widgets.headline(diagnosis.finding)
+if diagnosis.verdict != verdict:  # it broke down after its verdict stood
+    st.rerun()
 
-if found and picture:
-    with picture:
-        band = widgets.pick_covariate(diagnosis, label_visibility="collapsed")
-        widgets.chart(response_figure(found.covariates[band]), "response", "Means over real tiles, with 95% intervals.")
-    remedy.before_and_after(diagnosis)
-    widgets.section("Where it puts things")
-    widgets.chart(
-        model_maps(dataset, band, {"generated": results.preview_of(path, dataset)}),
-        "maps",
-        "One sample. Drag to zoom all the maps together.",
-    )
-
-widgets.section(
-    "The four shapes", "Dashed is the data. Each solid line is one draw of the noise, swept over the covariate."
-)
-st.html(shapes_table(diagnosis.verdict))
+remedy.before_and_after(diagnosis)
+widgets.section("The four shapes of failure")
+st.html(shapes_table(verdict))
 
 if found:
+    widgets.section("Where it puts things")
+    maps = model_maps(dataset, band, {"generated": results.preview_of(path, dataset)})
+    widgets.chart(maps, "maps", "One sample. Drag to zoom all the maps together.")
+
     widgets.section("Other checks", "These stand apart from the verdict, which is about conditioning alone.")
     widgets.table(tables.check_rows(diagnosis.checks))
     if drawn := {
@@ -84,8 +89,9 @@ if found:
         widgets.section("Rare classes")
         widgets.table(rare)
     widgets.section(
-        "The article's three tests",
-        "Shown as they are defined. They can reject a good model, so the verdict does not rest on them.",
+        "The published method's three tests",
+        "As defined in 'Conditioning a Spatial GAN on a Covariate Raster'. "
+        "They can fail a good model and pass a bad one, so the verdict does not rest on them.",
     )
     widgets.table(tables.article_rows(diagnosis))
     widgets.section("How this was measured")

@@ -9,6 +9,7 @@ from spatialgan.dashboard import results, widgets
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain, progress_bar
 from spatialgan.diagnostics.novelty import novelty_notes
+from spatialgan.diagnostics.verdicts import VERDICTS
 from spatialgan.figures.maps import generated_maps
 from spatialgan.generation.region import generate
 
@@ -32,6 +33,7 @@ generator.require_fit(dataset)
 notes = novelty_notes(generator.card, dataset)
 with title:
     widgets.headline(f"{dataset.name} is {'partly unlike' if notes else 'within'} what this model was trained for.")
+caution = st.empty()
 for note in notes:
     st.warning(plain(note), icon=":material/warning:")
 widgets.chart(
@@ -39,6 +41,10 @@ widgets.chart(
     "preview",
     "A preview. The files draw their own noise.",
 )
+if here.dataset.target and (found := here.conditioning()) and found.verdict not in ("healthy", "inconclusive"):
+    caution.warning(
+        f"{VERDICTS[found.verdict].finding} The Diagnosis page says what to change.", icon=":material/warning:"
+    )
 if here.read_only:
     st.stop()
 
@@ -83,6 +89,4 @@ if made := st.session_state.get(key):
     with st.container(horizontal=True):
         for label, file in (("GeoTIFF", made.path), ("Points", made.points)):
             if file:
-                st.download_button(
-                    label, Path(file).read_bytes, Path(file).name, on_click="ignore", icon=":material/download:"
-                )
+                widgets.download(label, Path(file).read_bytes, Path(file).name)

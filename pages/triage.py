@@ -1,18 +1,15 @@
 """Which of my checkpoints failed, when and why?"""
 
-from pathlib import Path
-
 import streamlit as st
 
-from spatialgan.dashboard import remedy, results, widgets
+from spatialgan.dashboard import results, widgets
 from spatialgan.dashboard.state import choose, visit
 from spatialgan.dashboard.text import plain
-from spatialgan.dashboard.workspace import save_uploads
+from spatialgan.dashboard.triage_table import triage_table
+from spatialgan.dashboard.uploads import save_uploads
 from spatialgan.diagnostics.verdicts import VERDICTS, labelled
-from spatialgan.figures.sketches import measured_sketch
-from spatialgan.figures.tables import HELP
 from spatialgan.figures.training import history_figure
-from spatialgan.workflows.exports import diagnoses_csv, diagnoses_json, summary_row
+from spatialgan.workflows.exports import diagnoses_csv, diagnoses_json
 from spatialgan.workflows.history import histories, short_names
 from spatialgan.workflows.triage import files_in
 
@@ -31,8 +28,7 @@ def add_folder() -> None:
         save_uploads(uploads, folder, keep_folders=True)
         st.session_state["folder uploads"] += 1
         choose(folder=f"upload: {folder.name}")
-    if here.may_browse and (typed := st.text_input("Or a folder on this machine", key=f"folder path {turn}")):
-        path = Path(typed.strip(" \"'")).expanduser().resolve()
+    if path := widgets.typed_path("Or a folder on this machine", f"folder path {turn}"):
         files_in([path])
         here.workspace.link(path)
         st.session_state["folder uploads"] += 1
@@ -65,6 +61,7 @@ if chosen is None:
     st.stop()
 
 live = results.live_triage(files_in([folders[chosen]]), dataset)
+live.wait_for_first()
 with title:
     widgets.headline(live.so_far().finding if live.done else "The checkpoints are being diagnosed.")
 
@@ -72,7 +69,7 @@ with title:
 def draw() -> None:
     found = live.so_far()
     if not live.done:
-        st.progress(live.arrived / live.count, f"{len(found.diagnoses)} diagnosed so far")
+        st.progress(len(found.diagnoses) / live.count, f"{len(found.diagnoses)} diagnosed so far")
     if live.problem:
         st.error(plain(live.problem))
     names = short_names([each.model for each in found.diagnoses])
@@ -82,71 +79,16 @@ def draw() -> None:
         if each.verdict in (wanted or VERDICTS) and search.lower() in names[each.model].lower()
     ]
     if shown:
-        rows = [
-            summary_row(each)
-            | {
-                "model": names[each.model].removesuffix(".safetensors").removesuffix("/model"),
-                "verdict": labelled(each.verdict),
-                "curve": measured_sketch(each),
-            }
-            for each in shown
-        ]
-        columns = {
-            name: st.column_config.NumberColumn(format="%.2f", help=HELP[name]) for name in ("gain", "noise ratio")
-        }
-        event = st.dataframe(
-            rows,
-            column_order=(
-                "model",
-                "step",
-                "verdict",
-                "curve",
-                "gain",
-                "noise ratio",
-                "failed checks",
-                "evidence",
-                "next action",
-            ),
-            column_config=columns
-            | {
-                "curve": st.column_config.ImageColumn(help="Dashed is the data.", width=110),
-                "step": st.column_config.NumberColumn(format="%d"),
-            },
-            on_select="rerun",
-            selection_mode="single-row",
-            row_height=44,
-            placeholder="–",
-            key=f"rows {chosen} {len(shown)}",
-        )
-        selected = shown[next(iter(event["selection"]["rows"]), 0)]
-        with st.container(border=True):
-            with st.container(horizontal=True, vertical_alignment="center"):
-                widgets.verdict_badge(selected.verdict)
-                st.markdown(f"**{plain(names[selected.model])}**", width="content")
-                st.caption("Tick a row to see another.", width="content")
-            widgets.bullets(list(dict.fromkeys([selected.evidence[0], selected.advice.cause, selected.next_action])))
-            with st.container(horizontal=True):
-                remedy.remedy_button(selected)
-                name = next((name for name, path in here.models.items() if str(path) == selected.model), None)
-                if st.button("Open its diagnosis", disabled=name is None):
-                    choose("Diagnosis", model=name)
+        triage_table(shown, names, str(chosen))
     for number, history in enumerate(histories(found.diagnoses)):
         widgets.section(f"Verdict by step: {plain(history.name)}")
         st.write(plain(history.finding))
         widgets.chart(history_figure(history), f"history-{number}")
     named = [each.model_copy(update={"model": names[each.model]}) for each in shown]
     with st.container(horizontal=True):
-        st.download_button(
-            "Table as CSV", lambda: diagnoses_csv(named), "triage.csv", on_click="ignore", icon=":material/download:"
-        )
-        st.download_button(
-            "Results as JSON",
-            lambda: diagnoses_json(named),
-            "triage.json",
-            on_click="ignore",
-            icon=":material/download:",
-        )
-        widgets.report_button(lambda: found)
+        widgets.download("Table as CSV", lambda: diagnoses_csv(named), "triage.csv")
+        widgets.download("Results as JSON", lambda: diagnoses_json(named), "triage.json")
+        widgets.report_button(found)
     if found.passed_over:
         with st.expander(f"Passed over: {len(found.passed_over)} files"):
             widgets.bullets([each.reason for each in found.passed_over[:200]])

@@ -1,19 +1,11 @@
-"""Frozen, checked values: the files that users write and the results that we save."""
+"""Frozen, checked values: the settings that users choose and the results that we save."""
 
-import difflib
 import json
-import re
-import tomllib
-from collections.abc import Callable, Mapping
-from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args
+from collections.abc import Callable
+from typing import Annotated, Any
 
-import charset_normalizer
 import tomli_w
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
-
-from spatialgan import limits
-from spatialgan.errors import SpatialGanError, first_line
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 Progress = Callable[[float, str], None]
 """Called with the share of the work that is done and what is happening."""
@@ -44,63 +36,3 @@ class Settings(BaseModel):
 
     def as_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(mode="json", exclude_defaults=True, exclude_none=True))
-
-
-S = TypeVar("S", bound=Settings)
-
-
-def read_text(path: Path, limit: int, error: type[SpatialGanError]) -> str:
-    if not path.is_file():
-        raise error(f"{path} is a folder, not a file." if path.is_dir() else f"The file {path} does not exist.")
-    limits.require_within(path.stat().st_size, limit, f"The size in bytes of {path.name}", error)
-    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if text is None:
-        raise error(f"{path.name} is not a text file; save it as UTF-8.")
-    return str(text).removeprefix("\ufeff")
-
-
-def read_toml(path: Path, kind: type[S], error: type[SpatialGanError]) -> S:
-    text = "\n".join(read_text(path, limits.SETTINGS_BYTES, error).splitlines())
-    text = re.sub(
-        r"^[\w\s]*=\s*", lambda key: key[0].replace("\xa0", " "), text, flags=re.MULTILINE
-    )  # pasted from a page
-    try:
-        values = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as problem:
-        hint = "; write paths with / or in single quotes" if "\\" in text else ""
-        raise error(f"{path.name} is not valid TOML: {first_line(problem)}{hint}.") from problem
-    return validated(kind, _lower_keys(values), path.name, error)
-
-
-def validated(kind: type[S], values: Mapping[str, Any], source: str, error: type[SpatialGanError]) -> S:
-    try:
-        return kind.model_validate(values)
-    except ValidationError as invalid:
-        # A misspelt key also shows up as a missing one, so it is named first.
-        problem = min(invalid.errors(), key=lambda found: found["type"] != "extra_forbidden")
-        place = ".".join(str(part + 1) if isinstance(part, int) else part for part in problem["loc"])
-        if problem["type"] == "extra_forbidden":
-            hint = did_you_mean(str(problem["loc"][-1]), _keys(kind))
-            raise error(f"{source} has the unknown key '{place}'{hint or '.'}") from None
-        if problem["type"] == "missing":
-            raise error(f"{source} lacks the key '{place}'.") from None
-        reason = problem["msg"].removeprefix("Value error, ")
-        found = "" if isinstance(problem["input"], Mapping) else f", not {problem['input']!r:.60}"
-        raise error(f"{source}: {place + ': ' if place else ''}{reason[0].lower()}{reason[1:]}{found}.") from None
-
-
-def did_you_mean(word: str, known: list[str]) -> str:
-    close = difflib.get_close_matches(word, known, n=1)
-    return f"; did you mean '{close[0]}'?" if close else ""
-
-
-def _keys(annotation: Any) -> list[str]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return [key for name, field in annotation.model_fields.items() for key in (name, *_keys(field.annotation))]
-    return [key for inner in get_args(annotation) for key in _keys(inner)]
-
-
-def _lower_keys(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key.lower(): _lower_keys(inner) for key, inner in value.items()}
-    return [_lower_keys(inner) for inner in value] if isinstance(value, list) else value

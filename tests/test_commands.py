@@ -9,9 +9,9 @@ import torch
 
 import spatialgan
 from benchmarks.pix2pix import PatchGan
-from spatialgan.workflows.compare import Comparison, Entry
+from spatialgan.workflows.comparison import Comparison, Entry
+from spatialgan.workflows.examination import Examination
 from spatialgan.workflows.history import histories
-from spatialgan.workflows.triage import Examination
 from tests.making import (
     TOWN_CARD,
     export_town_process,

@@ -9,7 +9,8 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 from spatialgan.dashboard.router import PAGES
-from spatialgan.dashboard.workspace import Workspace, save_uploads
+from spatialgan.dashboard.uploads import save_uploads
+from spatialgan.dashboard.workspace import Workspace
 from spatialgan.models.loading import load_card
 from tests.making import TOWN_CARD, wait_for
 

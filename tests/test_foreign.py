@@ -16,7 +16,7 @@ from torch import nn
 import spatialgan
 from benchmarks.pix2pix import PatchGan, ResNet, UNet
 from spatialgan import Card
-from spatialgan.data.dataset import Scene
+from spatialgan.data.scene import Scene
 from spatialgan.errors import ModelError, NotAGeneratorError
 from spatialgan.models.encoding import decode, encode
 from spatialgan.models.foreign.onnx_graph import OnnxGraph

@@ -13,7 +13,7 @@ import spatialgan
 from benchmarks.common import write_country
 from benchmarks.worlds import KINDS, World
 from spatialgan import Workers
-from spatialgan.data.grid import Window
+from spatialgan.data.windows import Window
 from spatialgan.errors import OutputError
 from spatialgan.models.encoding import encode
 from tests.making import export_town_process, read_raster, run_command, write_raster, write_town

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from rasterio.enums import ColorInterp
 
 import spatialgan
-from spatialgan.data.grid import Window
 from spatialgan.data.guess import guess_roles
+from spatialgan.data.windows import Window
 from spatialgan.errors import DataError
 from tests.making import ORIGIN, covariate, north_up, write_raster, write_toml, write_town
 
@@ -182,7 +182,7 @@ def test_a_file_cannot_make_us_read_another(tmp_path):
 def test_a_large_grid_is_studied_by_a_sample_and_counted_in_full(tmp_path, monkeypatch):
     from benchmarks.common import write_country
 
-    monkeypatch.setattr("spatialgan.data.dataset.WHOLE_CELLS", 300_000)
+    monkeypatch.setattr("spatialgan.data.study.WHOLE_CELLS", 300_000)
     dataset = spatialgan.load_dataset(write_country(tmp_path, 1024))
     study, whole = dataset.study, dataset.read(dataset.grid.whole)
     assert study.sampled and study.scene.valid.size <= 300_000

@@ -10,9 +10,10 @@ from spatialgan import limits
 from spatialgan.dashboard import results, widgets
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
-from spatialgan.diagnostics.preview import playground, tile_sample
+from spatialgan.diagnostics.preview import busy_tiles, tile_sample
 from spatialgan.errors import ModelError
-from spatialgan.figures.maps import tile_maps, top_of
+from spatialgan.figures.maps import tile_maps
+from spatialgan.figures.panels import top_of
 from spatialgan.models.card import Card, InputSpec, Transform
 from spatialgan.models.draft import draft_card, draft_input
 from spatialgan.models.loading import card_beside, from_sandbox, load_card
@@ -106,8 +107,7 @@ def _preview_and_save(path: Path, card: Card) -> None:
     dataset = visit().dataset
     generator = from_sandbox(results.sandbox_of(path, results.stamp(path)), path, card)
     generator.require_fit(dataset)
-    ground, busiest = playground(generator, dataset)
-    tile = dataset.study.scene.tiles([ground.windows[busiest[0]]])
+    tile = dataset.study.scene.tiles(busy_tiles(generator, dataset)[:1])
     outputs = ({"observed": tile.total[0]} if dataset.target else {}) | {
         "generated": tile_sample(generator, dataset, tile, 0)
     }
@@ -124,4 +124,4 @@ def _preview_and_save(path: Path, card: Card) -> None:
                 )
             write_whole(path.with_suffix(".toml"), card.as_toml())
             st.rerun()
-        st.download_button("Download the card", card.as_toml(), f"{path.stem}.toml", on_click="ignore")
+        widgets.download("Download the card", card.as_toml(), f"{path.stem}.toml")

@@ -10,14 +10,14 @@ import streamlit as st
 from spatialgan.dashboard import widgets
 from spatialgan.dashboard.state import choose, visit
 from spatialgan.dashboard.text import plain
-from spatialgan.dashboard.workspace import DATA_SUFFIXES, safe_name, save_uploads
+from spatialgan.dashboard.uploads import DATA_SUFFIXES, safe_name, save_uploads
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.guess import Guess, Role, guess_roles, legend_for
 from spatialgan.data.loading import SIDECAR_SUFFIXES, build_dataset, load_dataset
 from spatialgan.data.spec import DatasetSpec, Kind
 from spatialgan.errors import DataError
 from spatialgan.figures.maps import data_maps
-from spatialgan.records import read_toml, validated
+from spatialgan.parsing import read_toml, validated
 from spatialgan.storage import write_whole
 
 NONE = "(none)"
@@ -31,12 +31,10 @@ def data_form() -> None:
         "zipped shapefile), legends, and a dataset file if you have one."
     )
     uploads = st.file_uploader("Your files", accept_multiple_files=True, key=f"data upload {turn}", help=hint)
-    if (
-        here.may_browse
-        and not uploads
-        and (typed := st.text_input("Or the path of a dataset file on this machine", key=f"data path {turn}"))
+    if not uploads and (
+        typed := widgets.typed_path("Or the path of a dataset file on this machine", f"data path {turn}")
     ):
-        path = Path(load_dataset(typed.strip(" \"'")).source).resolve()
+        path = Path(load_dataset(typed).source)
         here.workspace.link(path)
         st.session_state["data uploads"] += 1
         choose(data=str(path))
@@ -79,7 +77,7 @@ def data_form() -> None:
                     name for name, place in here.workspace.catalogue().datasets.items() if Path(place).parent == home
                 )
             )
-        st.download_button("Download the dataset file", spec.as_toml(), "dataset.toml", on_click="ignore")
+        widgets.download("Download the dataset file", spec.as_toml(), "dataset.toml")
 
 
 @lru_cache(maxsize=2)

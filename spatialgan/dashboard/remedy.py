@@ -10,6 +10,7 @@ from spatialgan.dashboard import widgets
 from spatialgan.dashboard.state import choose, visit
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.figures.curves import response_figure
+from spatialgan.models.native import MODEL_NAME
 from spatialgan.storage import write_whole
 from spatialgan.training.settings import TrainSettings
 from spatialgan.workflows.correction import corrected_suffix, save_corrected
@@ -26,7 +27,7 @@ def remedy_button(diagnosis: Diagnosis) -> None:
     if here.read_only:
         return
     if diagnosis.data_path_fix and st.button("Apply the fix", type="primary", icon=":material/build:"):
-        stem = path.parent.name if path.name == "model.safetensors" else path.stem
+        stem = path.parent.name if path.name == MODEL_NAME else path.stem
         folder = here.workspace.new_folder("uploads", f"{stem} corrected")
         save_corrected(diagnosis, (folder / path.name).with_suffix(corrected_suffix(diagnosis)))
         if not (folder / path.name).exists():

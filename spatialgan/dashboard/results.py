@@ -1,29 +1,29 @@
 """Loaded models and finished results, kept in memory for all sessions and keyed by content."""
 
 import os
-import threading
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from spatialgan.dashboard.workspace import MARK
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import DEMO, load_dataset
 from spatialgan.data.spec import DatasetSpec
-from spatialgan.diagnostics.diagnosis import Diagnosis
+from spatialgan.data.windows import Window
+from spatialgan.diagnostics.ground import all_ground
 from spatialgan.diagnostics.preview import Preview, preview_map
 from spatialgan.diagnostics.readiness import Readiness, check
-from spatialgan.errors import DataError, NotAGeneratorError
+from spatialgan.diagnostics.sweep import Sweep, measure_sweep
+from spatialgan.errors import DataError
 from spatialgan.models.foreign.sandbox import Sandbox
 from spatialgan.models.generator import Generator
-from spatialgan.models.loading import card_beside, load_model
-from spatialgan.records import Progress, no_progress, read_toml
+from spatialgan.models.loading import SUFFIXES, card_beside, load_model
+from spatialgan.parsing import read_toml
 from spatialgan.storage import workspace_folder
-from spatialgan.workflows import cache
-from spatialgan.workflows.live import LiveTriage
-from spatialgan.workflows.triage import Examination
+from spatialgan.workflows.examination import Examination
+from spatialgan.workflows.live import LiveDiagnosis, LiveTriage
 
 Stamp = tuple[tuple[int, int], ...]
-_DIAGNOSING = threading.Lock()  # a second session that wants the same result then finds it cached
 
 
 def factory() -> str | None:
@@ -42,7 +42,7 @@ def model_stamp(path: Path) -> Stamp:
 def is_upload(path: str | Path) -> bool:
     """What was uploaded may name no file outside its own folder."""
     return Path(path).is_relative_to(workspace_folder()) and any(
-        (parent / ".spatialgan").exists() for parent in Path(path).parents
+        (parent / MARK).exists() for parent in Path(path).parents
     )
 
 
@@ -76,25 +76,13 @@ def _examination(dataset: Dataset, paths: Sequence[Path]) -> Examination:
     return Examination(dataset, factory=factory(), confined=any(map(is_upload, paths)))
 
 
+def live_diagnosis(path: Path, dataset: Dataset) -> LiveDiagnosis:
+    return _live_diagnosis(path, dataset, model_stamp(path))
+
+
 @lru_cache(maxsize=64)
-def _slot(path: Path, dataset: Dataset, _: Stamp) -> list[Diagnosis]:
-    return []
-
-
-def diagnosis_of(path: Path, dataset: Dataset, progress: Progress = no_progress) -> Diagnosis:
-    slot = _slot(path, dataset, model_stamp(path))
-    if slot:
-        return slot[0]
-    with _DIAGNOSING:
-        examination = _examination(dataset, [path])
-        key = examination.key(path)
-        found = examination.settled(path) or examination.measure(path, progress, generator_of)
-    if not isinstance(found, Diagnosis):
-        raise NotAGeneratorError(found.reason)
-    if key == examination.key(path):
-        cache.remember(key, found)
-    slot.append(found)
-    return found
+def _live_diagnosis(path: Path, dataset: Dataset, _: Stamp) -> LiveDiagnosis:
+    return LiveDiagnosis(_examination(dataset, [path]), path, generator_of)
 
 
 def preview_of(path: Path, dataset: Dataset, seed: int = 0) -> Preview:
@@ -106,17 +94,24 @@ def _preview(path: Path, dataset: Dataset, seed: int, _: Stamp) -> Preview:
     return preview_map(generator_of(path), dataset, seed)
 
 
+def sweep_of(path: Path, dataset: Dataset, band: int, window: Window, seed: int) -> Sweep:
+    return _sweep(path, dataset, band, window, seed, model_stamp(path))
+
+
+@lru_cache(maxsize=32)
+def _sweep(path: Path, dataset: Dataset, band: int, window: Window, seed: int, _: Stamp) -> Sweep:
+    generator = generator_of(path)
+    return measure_sweep(generator, all_ground(generator, dataset), band, seed, dataset.study.scene.tiles([window]))
+
+
 @lru_cache(maxsize=8)
 def readiness_of(dataset: Dataset) -> Readiness:
     return check(dataset)
 
 
 def live_triage(paths: Sequence[Path], dataset: Dataset) -> LiveTriage:
-    return _live_triage(
-        tuple(paths),
-        dataset,
-        tuple(model_stamp(path) for path in paths if path.suffix.lower() not in (".jsonl", ".json", ".state")),
-    )
+    stamps = tuple(model_stamp(path) for path in paths if path.suffix.lower() in SUFFIXES)
+    return _live_triage(tuple(paths), dataset, stamps)
 
 
 @lru_cache(maxsize=16)

@@ -34,18 +34,18 @@ def route(folder: Path) -> None:
     current = st.navigation(list(pages.values()))
     # Navigation would fetch the page's Material icon from the web as the favicon.
     st.set_page_config(page_title=f"{current.title} · spatialgan", page_icon="🏘️")
-    opening = st.empty()
+    waiting, choices, blank = st.empty(), st.sidebar.container(), st.sidebar.empty()
     if "visit" not in st.session_state:
-        with opening.container():
-            st.caption("Loading…")
-            # An empty chart makes the browser fetch plotly now, while the server is still busy.
-            st.plotly_chart({"data": [{}], "layout": BLANK}, height=10, config={"staticPlot": True})
+        waiting.caption("Loading…")
+        # An empty chart makes the browser load plotly now, while the server is still busy.
+        blank.plotly_chart({"data": [{}], "layout": BLANK}, height=10, config={"staticPlot": True})
     # Imported here, so that the server answers before the package has loaded.
     from spatialgan.dashboard import sidebar, state, widgets
 
-    opening.empty()
+    waiting.empty()
     with widgets.messages():
         state.begin_visit()
-        with st.sidebar:
+        with choices:
             sidebar.show(current.url_path)
         current.run()
+    blank.empty()

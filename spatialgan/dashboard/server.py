@@ -33,7 +33,8 @@ def _warm_up() -> None:
     """Load the package and torch while the browser is still starting."""
     gc.disable()  # imports make no garbage, and looking for it takes a quarter of their time
     try:
-        for module in ("spatialgan.models.inference", "spatialgan.dashboard.sidebar"):
+        # Torch comes last, so that a page can read its data meanwhile.
+        for module in ("spatialgan.dashboard.sidebar", "spatialgan.models.inference"):
             importlib.import_module(module)
     finally:
         gc.freeze()  # Streamlit collects garbage after every run, which would otherwise walk all of torch

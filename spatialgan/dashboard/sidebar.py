@@ -8,9 +8,10 @@ import streamlit as st
 from spatialgan.dashboard import widgets
 from spatialgan.dashboard.state import VIEW_KEYS, choose, visit
 from spatialgan.dashboard.text import plain
-from spatialgan.dashboard.workspace import Catalogue, save_uploads
+from spatialgan.dashboard.uploads import save_uploads
+from spatialgan.dashboard.workspace import Catalogue
 from spatialgan.errors import ModelError
-from spatialgan.models.loading import REFUSED_SUFFIXES, SUFFIXES, require_model_file
+from spatialgan.models.loading import REFUSED_SUFFIXES, SUFFIXES, model_file, require_model_file
 from spatialgan.workflows.demo import FIRST_EXAMPLE
 
 FOLDER_KEYS = {"compare": ("comparison", "comparisons"), "triage": ("folder", "folders"), "train": ("run", "runs")}
@@ -63,9 +64,8 @@ def _add_model() -> None:
             cards[0].rename(cards[0].with_name("card.toml"))
         st.session_state["model uploads"] += 1
         choose("Diagnosis", model=here.name_of(model))
-    if here.may_browse and (typed := st.text_input("Or a path on this machine", key=f"model path {turn}")):
-        path = Path(typed.strip(" \"'")).expanduser().resolve()
-        path = path / "model.safetensors" if path.is_dir() else path
+    if typed := widgets.typed_path("Or a path on this machine", f"model path {turn}"):
+        path = model_file(typed)
         require_model_file(path)
         here.workspace.link(path)
         st.session_state["model uploads"] += 1

@@ -14,6 +14,7 @@ from spatialgan.dashboard.text import progress_bar
 from spatialgan.dashboard.workspace import Catalogue, Workspace, open_share
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import DEMO
+from spatialgan.diagnostics.conditioning import Conditioning
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.errors import ModelError
 from spatialgan.storage import fingerprint, workspace_folder
@@ -27,6 +28,8 @@ VIEW_KEYS = (
     "level",
     "noise",
     "tile",
+    "sweep mode",
+    "strokes",
     "comparing",
     "comparison",
     "picked",
@@ -92,15 +95,20 @@ class Visit:
         return self.models[self.model_name]
 
     def diagnosis(self, path: Path | None = None) -> Diagnosis:
-        path = path or self.model_path()
+        live = results.live_diagnosis(path or self.model_path(), self.dataset)
         with progress_bar() as progress:
-            return results.diagnosis_of(path, self.dataset, progress)
+            return live.diagnosis(progress)
 
-    def working_diagnosis(self) -> Diagnosis:
-        found = self.diagnosis()
-        if found.conditioning is None:
-            raise ModelError(f"{found.advice.cause} The Diagnosis page has more.")
-        return found
+    def conditioning(self) -> Conditioning | None:
+        """The chosen model's verdict, which is ready before the rest of its diagnosis. None if it is broken."""
+        live = results.live_diagnosis(self.model_path(), self.dataset)
+        with progress_bar() as progress:
+            return live.conditioning(progress)
+
+    def working_conditioning(self) -> Conditioning:
+        if found := self.conditioning():
+            return found
+        raise ModelError(f"{self.diagnosis().advice.cause} The Diagnosis page has more.")
 
     def name_of(self, path: Path) -> str | None:
         return next((name for name, known in self.workspace.catalogue().models.items() if known == path), None)

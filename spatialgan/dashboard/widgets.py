@@ -11,12 +11,16 @@ import streamlit as st
 from spatialgan.dashboard import results
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
+from spatialgan.diagnostics.conditioning import Conditioning
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.verdicts import Verdict, labelled
 from spatialgan.errors import SpatialGanError
+from spatialgan.figures.style import toolbar
 from spatialgan.figures.tables import HELP
 from spatialgan.report.templates import rows_table
 from spatialgan.storage import workspace_folder
+from spatialgan.workflows.comparison import Comparison
+from spatialgan.workflows.triage import Triage
 
 BADGES: dict[Verdict, Literal["green", "orange", "blue", "violet", "gray", "red"]] = {
     "healthy": "green",
@@ -80,26 +84,11 @@ def chart(figure: go.Figure, key: str, caption: str = "", **options: Any) -> Any
 
         return as_csv(figure_table(figure))
 
-    config = {
-        "displaylogo": False,
-        "toImageButtonOptions": {"format": "svg", "filename": key},
-        "modeBarButtonsToRemove": ["sendChartToCloud"],
-    }
-    event = st.plotly_chart(figure, key=f"chart-{key}", config=config, **options)
+    event = st.plotly_chart(figure, key=f"chart-{key}", config=toolbar(figure, key), **options)
     with st.container(horizontal=True, wrap=False, vertical_alignment="center"):
         st.caption(plain(caption) or "&nbsp;", width="stretch")
-        hint = "The numbers behind this figure. The camera in its toolbar saves it as SVG."
-        st.download_button(
-            "CSV",
-            numbers,
-            f"{key}.csv",
-            "text/csv",
-            key=f"csv-{key}",
-            help=hint,
-            on_click="ignore",
-            type="tertiary",
-            icon=":material/download:",
-        )
+        hint = "The numbers behind this figure. The camera above it saves it as SVG."
+        download("CSV", numbers, f"{key}.csv", mime="text/csv", key=f"csv-{key}", help=hint, type="tertiary")
     return event
 
 
@@ -112,13 +101,23 @@ def pick(label: str, options: Sequence[str], key: str, default: str | None = Non
     return chosen
 
 
-def pick_covariate(diagnosis: Diagnosis | None = None, **more: Any) -> int:
+def pick_covariate(found: Conditioning | None = None, **more: Any) -> int:
+    """At first, the covariate that best shows what was found."""
     names = visit().dataset.names
-    leading = diagnosis.conditioning.leading.name if diagnosis and diagnosis.conditioning else None
-    return names.index(pick("Covariate", names, "covariate", leading, width=240, **more))
+    return names.index(pick("Covariate", names, "covariate", found.leading.name if found else None, width=240, **more))
 
 
-def report_button(result: Callable[[], Any], model: Path | None = None) -> None:
+def typed_path(label: str, key: str) -> Path | None:
+    """Only someone at the server's own machine may name its files."""
+    typed = st.text_input(label, key=key) if visit().may_browse else ""
+    return Path(typed.strip(" \"'")).expanduser().resolve() if typed else None
+
+
+def download(label: str, content: Callable[[], str | bytes] | str, file_name: str, **options: Any) -> None:
+    st.download_button(label, content, file_name, on_click="ignore", icon=":material/download:", **options)
+
+
+def report_button(result: Diagnosis | Comparison | Triage, model: Path | None = None) -> None:
     dataset = visit().dataset
     with st.popover("Report", icon=":material/description:"):
         observed = st.checkbox(
@@ -128,13 +127,10 @@ def report_button(result: Callable[[], Any], model: Path | None = None) -> None:
         def build() -> str:
             from spatialgan.report.document import report_html
 
-            found = result()
-            generator = results.generator_of(model) if model and found.conditioning else None
-            return report_html(found, dataset, observed_maps=observed, generator=generator, factory=results.factory())
+            generator = results.generator_of(model) if model else None
+            return report_html(result, dataset, observed_maps=observed, generator=generator, factory=results.factory())
 
-        st.download_button(
-            "Download the report", build, "spatialgan-report.html", "text/html", on_click="ignore", type="primary"
-        )
+        download("Download the report", build, "spatialgan-report.html", mime="text/html", type="primary")
         st.caption("One HTML file that opens offline and prints to PDF.")
 
 

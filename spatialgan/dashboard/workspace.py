@@ -4,18 +4,18 @@ import json
 import re
 import secrets
 import shutil
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from spatialgan.data import rasters
-from spatialgan.data.loading import DEMO, POINT_SUFFIXES, SIDECAR_SUFFIXES
+from spatialgan.dashboard.uploads import safe_name
+from spatialgan.data.loading import DEMO
 from spatialgan.errors import DataError, OutputError
 from spatialgan.models.loading import SUFFIXES
-from spatialgan.storage import replacing, workspace_folder, write_whole
+from spatialgan.models.native import MODEL_NAME
+from spatialgan.storage import workspace_folder, write_whole
 from spatialgan.training.run import Run, runs_in
 from spatialgan.workflows import demo
 from spatialgan.workflows.background import dataset_behind
@@ -24,33 +24,6 @@ from spatialgan.workflows.triage import files_in
 PARTS = ("data", "uploads", "runs", "comparisons", "outputs", "staging")
 MARK = ".spatialgan"  # in every folder that we made, and so may delete
 DEMO_NAME = "Demo town"
-DATA_SUFFIXES = (*rasters.SUFFIXES, *POINT_SUFFIXES, *SIDECAR_SUFFIXES, ".toml")
-
-
-class Upload(Protocol):
-    name: str
-
-    def getbuffer(self) -> memoryview: ...
-
-
-def safe_name(name: str) -> str:
-    """A file name that stays in its folder and is not hidden."""
-    cleaned = re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", name).strip(". ")
-    return cleaned.encode()[-150:].decode(errors="ignore") or "unnamed"
-
-
-def save_uploads(uploads: Iterable[Upload], folder: Path, keep_folders: bool = False) -> list[Path]:
-    saved: list[Path] = []
-    for upload in uploads:
-        parts = [safe_name(part) for part in re.split(r"[/\\]", upload.name) if part.strip(". ")] or ["unnamed"]
-        path = folder.joinpath(*(parts[-8:] if keep_folders else parts[-1:]))
-        if path in saved:
-            raise DataError(f"Two of the files are called {path.name}; rename one.")
-        with replacing(path) as partial:
-            # Anything else keeps only its name. GDAL would follow what a .vrt, .ovr, .msk or .xml file points to.
-            partial.write_bytes(upload.getbuffer() if path.suffix.lower() in (*DATA_SUFFIXES, *SUFFIXES) else b"")
-        saved.append(path)
-    return saved
 
 
 @dataclass(frozen=True)
@@ -126,9 +99,7 @@ class Workspace:
             for path in found:
                 alone = len(found) == 1 and name in uploads
                 models[
-                    name
-                    if alone
-                    else f"{name}/{path.relative_to(folder).as_posix()}".removesuffix("/model.safetensors")
+                    name if alone else f"{name}/{path.relative_to(folder).as_posix()}".removesuffix(f"/{MODEL_NAME}")
                 ] = path
         folders = uploads | {name: folder for name, folder in runs.items() if name not in examples}
         return Catalogue(

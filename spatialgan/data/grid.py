@@ -1,76 +1,16 @@
-"""The cells that everything is brought onto, and rectangles of them."""
+"""The cells that everything is brought onto, and where they lie on the ground."""
 
 import math
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 from affine import Affine
-from rasterio import Env, warp
 from rasterio.crs import CRS
-from rasterio.errors import CRSError
 
-from spatialgan.errors import DataError
+from spatialgan.data.crs import crs_name, reprojected
+from spatialgan.data.windows import Window
 
 EARTH_RADIUS_M = 6_371_007.2
-
-
-class Window(NamedTuple):
-    """A rectangle of cells. It may reach past the grid, where it reads as no data."""
-
-    row: int
-    column: int
-    height: int
-    width: int
-
-    def grown(self, margin: int) -> "Window":
-        return Window(self.row - margin, self.column - margin, self.height + 2 * margin, self.width + 2 * margin)
-
-    def overlap(self, other: "Window") -> "Window | None":
-        row, column = max(self.row, other.row), max(self.column, other.column)
-        height = min(self.row + self.height, other.row + other.height) - row
-        width = min(self.column + self.width, other.column + other.width) - column
-        return Window(row, column, height, width) if height > 0 and width > 0 else None
-
-    def within(self, outer: "Window") -> tuple[slice, slice]:
-        """Where this window lies in an array that covers `outer`."""
-        row, column = self.row - outer.row, self.column - outer.column
-        return slice(row, row + self.height), slice(column, column + self.width)
-
-    def squares(self, side: int) -> Iterator["Window"]:
-        """The squares of the lattice through the grid's origin that touch this window."""
-        for row in range(self.row // side * side, self.row + self.height, side):
-            for column in range(self.column // side * side, self.column + self.width, side):
-                yield Window(row, column, side, side)
-
-
-def paste(cells: np.ndarray, source: Window, into: np.ndarray, destination: Window) -> None:
-    """Copy the cells that two windows share."""
-    if shared := source.overlap(destination):
-        into[(..., *shared.within(destination))] = cells[(..., *shared.within(source))]
-
-
-def cut(cells: np.ndarray, window: Window, fill: float = np.nan) -> np.ndarray:
-    """A copy of `window` from (..., rows, columns), filled where it reaches past the edge."""
-    part = np.full((*cells.shape[:-2], window.height, window.width), fill, cells.dtype)
-    paste(cells, Window(0, 0, *cells.shape[-2:]), part, window)
-    return part
-
-
-def block_sum(cells: np.ndarray, side: int) -> np.ndarray:
-    """Sums over squares of (..., rows, columns). Squares at the far edges may be partial."""
-    rows, columns = (-(-size // side) for size in cells.shape[-2:])
-    if cells.shape[-2:] != (rows * side, columns * side):
-        cells = cut(cells, Window(0, 0, rows * side, columns * side), 0)
-    strips = cells.reshape(*cells.shape[:-2], rows, side, columns * side).sum(-2)
-    return np.einsum("...i->...", strips.reshape(*strips.shape[:-1], columns, side))
-
-
-def block_numbers(shape: tuple[int, ...], side: int) -> np.ndarray:
-    """Each cell's square, numbered row by row."""
-    return np.arange(shape[0])[:, None] // side * -(-shape[1] // side) + np.arange(shape[1]) // side
 
 
 @dataclass(frozen=True)
@@ -174,47 +114,3 @@ class Grid:
 def _apply(transform: Affine, u: np.ndarray | float, v: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
     a, b, c, d, e, f = transform[:6]
     return np.asarray(a * u + b * v + c), np.asarray(d * u + e * v + f)
-
-
-def reprojected(x: np.ndarray, y: np.ndarray, source: CRS | None, to: CRS | None) -> tuple[np.ndarray, np.ndarray]:
-    """Coordinates in another CRS, and NaN for those that have no place there. No CRS means 'the same as the other'."""
-    if not source or not to or source == to:
-        return x, y
-    moved = np.full((2, len(x)), np.nan)
-    possible = np.isfinite(x) & np.isfinite(y)
-    if source.is_geographic:
-        possible &= (np.abs(y) <= 90) & (np.abs(x) <= 360)
-    pending = [np.flatnonzero(possible)]
-    failures = 0
-    with Env():
-        while pending and failures < 2000:
-            chosen = pending.pop()
-            try:
-                moved[:, chosen] = warp.transform(source, to, x[chosen], y[chosen])
-            except Exception:  # GDAL fails the whole call for one stray point, with a private error class
-                failures += 1
-                pending += np.array_split(chosen, 2) if len(chosen) > 1 else []
-    return moved[0], moved[1]
-
-
-def crs_name(crs: CRS | None) -> str:
-    if not crs:
-        return "no CRS"
-    code = crs.to_epsg()
-    return f"EPSG:{code}" if code else "a CRS with no EPSG code"
-
-
-def parse_crs(text: str | int) -> CRS:
-    """Codes, PROJ strings and WKT only: GDAL's general parser would also open files and URLs."""
-    text = str(text).strip()
-    try:
-        with Env():
-            if re.search(r"CRS:?84$|^WGS ?84$", text, re.IGNORECASE):
-                return CRS.from_epsg(4326)
-            if code := re.fullmatch(r"(?:urn:ogc:def:crs:)?(?:(EPSG|ESRI)[: ]*(?:[\d.]+:)?)?(\d+)", text, re.I):
-                return CRS.from_authority((code[1] or "EPSG").upper(), code[2])
-            if not re.search(r"init\s*=|grids\s*=|file", text, re.IGNORECASE):
-                return CRS.from_proj4(text) if text.startswith("+") else CRS.from_wkt(text)
-    except CRSError:
-        pass
-    raise DataError(f"'{text:.80}' is not a coordinate system; write it like EPSG:4326.")

@@ -9,13 +9,13 @@ from typing import Any, Literal
 import numpy as np
 
 from spatialgan.data import rasters, tables
-from spatialgan.data.grid import Window
 from spatialgan.data.legends import read_legend
 from spatialgan.data.loading import VECTOR_SUFFIXES
 from spatialgan.data.points import LONGITUDE_NAMES, X_NAMES, Y_NAMES, read_point_table
 from spatialgan.data.rasters import RasterFile, variables_in
 from spatialgan.data.spec import Kind
 from spatialgan.data.vectors import read_features
+from spatialgan.data.windows import Window
 from spatialgan.errors import DataError
 
 Role = Literal["target", "covariate", "forbidden", "region", "legend", "unused"]

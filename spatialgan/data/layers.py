@@ -10,8 +10,9 @@ from rasterio.crs import CRS
 from rasterio.enums import Resampling
 
 from spatialgan import limits
-from spatialgan.data.grid import Grid, Window, block_sum, cut, paste
+from spatialgan.data.grid import Grid
 from spatialgan.data.rasters import RasterFile
+from spatialgan.data.windows import Window, block_sum, cut, paste
 from spatialgan.errors import NoOverlapError
 
 PLACEHOLDER_CRS = CRS.from_epsg(3857)  # GDAL wants a CRS even to warp between two grids that share their coordinates

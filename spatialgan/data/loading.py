@@ -4,13 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from spatialgan import limits
+from spatialgan.data.crs import crs_name
 from spatialgan.data.dataset import Covariate, Dataset
-from spatialgan.data.grid import Grid, crs_name
+from spatialgan.data.grid import Grid
 from spatialgan.data.layers import AlignedRaster, Layer, PolygonLayer, SummedRaster
 from spatialgan.data.rasters import RasterFile
 from spatialgan.data.spec import DatasetSpec, TargetSpec
 from spatialgan.errors import DataError
-from spatialgan.records import read_toml
+from spatialgan.parsing import read_toml
 from spatialgan.storage import file_hash, fingerprint
 
 DEMO = "demo"

@@ -10,7 +10,8 @@ from rasterio.crs import CRS
 
 from spatialgan import limits
 from spatialgan.data import tables
-from spatialgan.data.grid import Grid, crs_name, parse_crs
+from spatialgan.data.crs import crs_name, parse_crs
+from spatialgan.data.grid import Grid
 from spatialgan.data.layers import PointLayer
 from spatialgan.data.spec import TargetSpec
 from spatialgan.data.tables import Table, plain_name

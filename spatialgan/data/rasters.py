@@ -14,7 +14,8 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 
 from spatialgan import limits
-from spatialgan.data.grid import Grid, Window, cut
+from spatialgan.data.grid import Grid
+from spatialgan.data.windows import Window, cut
 from spatialgan.errors import DataError, first_line
 
 # Formats that cannot name other files. A virtual raster called .tif is refused because VRT is not among them.

@@ -5,7 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from spatialgan import limits
-from spatialgan.records import AnyCase, FilePath, Settings, did_you_mean
+from spatialgan.parsing import did_you_mean
+from spatialgan.records import AnyCase, FilePath, Settings
 
 Kind = Literal["categorical", "continuous"]
 

@@ -14,7 +14,7 @@ import pandas as pd
 
 from spatialgan import limits
 from spatialgan.errors import DataError, first_line
-from spatialgan.records import read_text
+from spatialgan.parsing import read_text
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 DELIMITERS = ",;\t|"

@@ -14,10 +14,11 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio.crs import CRS
 
 from spatialgan import limits
-from spatialgan.data.grid import Grid, parse_crs, reprojected
+from spatialgan.data.crs import parse_crs, reprojected
+from spatialgan.data.grid import Grid
 from spatialgan.data.tables import Table
 from spatialgan.errors import DataError, NoOverlapError, first_line
-from spatialgan.records import read_text
+from spatialgan.parsing import read_text
 
 SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 SHAPEFILE_START = b"\x00\x00\x27\x0a"

@@ -9,7 +9,6 @@ from spatialgan.models.generator import Generator
 from spatialgan.records import Result
 
 ENOUGH_STEPS = 600
-GOOD_MISMATCH_WEIGHT = 0.25
 
 
 class Advice(Result):
@@ -49,7 +48,7 @@ def advise(generator: Generator, found: Conditioning, fix: DataPathFix | None) -
 def _for_condition(found: Conditioning, arrangement: str | None, known: dict[str, Any], step: int | None) -> Advice:
     verdict, mismatch = found.verdict, known.get("mismatch_weight")
     longer = {"steps": max(2 * (step or 0), 1000)}
-    projection = {"arrangement": "projection", "projection": "per-cell", "mismatch_weight": GOOD_MISMATCH_WEIGHT}
+    projection = {"arrangement": "projection", "projection": "per-cell", "mismatch_weight": None}
     if known.get("conditional") is False:
         return Advice(
             cause="It was trained with its covariates blanked out.",
@@ -105,7 +104,7 @@ def _for_condition(found: Conditioning, arrangement: str | None, known: dict[str
         return Advice(
             cause=cause,
             remedy=VERDICTS["weak"].usual_remedy,
-            settings={"mismatch_weight": GOOD_MISMATCH_WEIGHT} | longer,
+            settings={"mismatch_weight": None} | longer,
         )
     if known and not known["paired_weight"]:
         return Advice(
@@ -144,7 +143,7 @@ def _for_collapse(found: Conditioning, known: dict[str, Any]) -> Advice:
         return Advice(
             cause=f"Likely the conditioning terms (mismatch weight {weight:g}) outweigh realism.",
             remedy="Lower the mismatch weight and use the paired likelihood loss.",
-            settings={"mismatch_weight": min(weight / 4, GOOD_MISMATCH_WEIGHT), "paired_weight": None},
+            settings={"mismatch_weight": weight / 4 if weight < 1 else None, "paired_weight": None},
         )
     if not found.noise.has_source:
         return Advice(

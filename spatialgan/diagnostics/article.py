@@ -2,14 +2,17 @@
 
 import numpy as np
 
-from spatialgan.diagnostics.blocks import ratio
-from spatialgan.diagnostics.response import NAN, Response
-from spatialgan.diagnostics.sweep import Sweep
+from spatialgan.diagnostics.arithmetic import NAN, pearson, ratio
+from spatialgan.diagnostics.ground import Ground
+from spatialgan.diagnostics.response import Response
+from spatialgan.diagnostics.sweep import Sweep, sweep_tiles, swept_outputs
 from spatialgan.diagnostics.thresholds import Thresholds
+from spatialgan.models.generator import Generator
 from spatialgan.records import Result
 
 
 class ArticleTests(Result):
+    whole_tile: tuple[float, ...]  # a tile's total when all of it is set to each level
     spread: float
     spread_passes: bool
     spearman: float
@@ -22,13 +25,16 @@ def ranks(values: np.ndarray) -> np.ndarray:
     return (np.cumsum(counts) - counts / 2)[inverse]
 
 
-def pearson(first: np.ndarray, second: np.ndarray) -> float:
-    first, second = first - first.mean(), second - second.mean()
-    return float(ratio(first @ second, float(np.linalg.norm(first) * np.linalg.norm(second))))
+def whole_tile_sweep(generator: Generator, ground: Ground, band: int, seed: int) -> tuple[float, ...]:
+    tile = sweep_tiles(ground)[-1:]
+    outputs = swept_outputs(generator, ground, band, seed, tile, np.ones_like(tile.inside))
+    return tuple((outputs * tile.inside).sum((1, 2, 3)))
 
 
-def article_tests(sweep: Sweep, response: Response, thresholds: Thresholds) -> ArticleTests:
-    totals = np.array(sweep.whole_tile)
+def article_tests(
+    whole_tile: tuple[float, ...], sweep: Sweep, response: Response, thresholds: Thresholds
+) -> ArticleTests:
+    totals = np.array(whole_tile)
     spread = float(ratio(np.ptp(totals), totals.mean()))
     spearman = NAN
     if response.observed:
@@ -36,6 +42,7 @@ def article_tests(sweep: Sweep, response: Response, thresholds: Thresholds) -> A
             ranks(totals[np.isin(sweep.values, response.values)]), ranks(np.array(response.observed.mean))
         )
     return ArticleTests(
+        whole_tile=whole_tile,
         spread=spread,
         spread_passes=spread > thresholds.article_spread,
         spearman=spearman,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spatialgan.data.levels import Levels
+from spatialgan.data.scene import Scene
 
 RIDGE = 0.05
 ITERATIONS = 30
@@ -71,3 +72,9 @@ class Baseline:
     def predict(self, covariates: np.ndarray, area: np.ndarray) -> np.ndarray:
         """The expected target for (covariates, ...) values."""
         return self.mean * area * np.exp(sum(self.effect(band, cells) for band, cells in enumerate(covariates)))
+
+    def swept(self, band: int, values: np.ndarray, tiles: Scene, where: np.ndarray) -> np.ndarray:
+        """The expected mean over the cells `where`, with one covariate set to each of `values` in turn."""
+        cells = tiles.covariates.swapaxes(0, 1)[:, where]
+        rest = self.predict(cells, tiles.area[where]) / np.exp(self.effect(band, cells[band]))
+        return rest.mean() * np.exp(self.effect(band, values))

@@ -3,15 +3,11 @@
 import math
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from spatialgan.data.grid import block_sum
+from spatialgan.data.windows import block_sum
 
 FEWEST_BLOCKS, MOST_BLOCKS = 30, 400
 NEIGHBOUR_CORRELATION = 0.15
-
-# These products are too small to gain from threads, and one thread gives the same sums in every process.
-one_blas_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
 
 
 def choose_block_side(residual: np.ndarray, used: np.ndarray, least: float = 1) -> int:
@@ -32,18 +28,6 @@ def _neighbour_correlation(sums: np.ndarray) -> float:
 def resampling_weights(blocks: int, resamples: int, seed: int) -> np.ndarray:
     """(resamples, blocks): how often each block is drawn, with replacement."""
     return np.random.default_rng(seed).multinomial(blocks, np.full(blocks, 1 / blocks), resamples).astype(float)
-
-
-def sums_by(groups: np.ndarray, count: int, values: np.ndarray) -> np.ndarray:
-    """(..., cells) summed into (..., count)."""
-    sums = [np.bincount(groups, row, count) for row in values.reshape(math.prod(values.shape[:-1]), -1)]
-    return np.reshape(sums, (*values.shape[:-1], count))
-
-
-def ratio(above: np.ndarray | float, below: np.ndarray | float) -> np.ndarray:
-    """A quotient that is 0 where there is nothing to divide by."""
-    above, below = np.broadcast_arrays(np.asarray(above, float), np.asarray(below, float))
-    return np.divide(above, below, out=np.zeros(above.shape), where=below != 0)
 
 
 def interval(replicates: np.ndarray, level: float) -> tuple[float, float]:

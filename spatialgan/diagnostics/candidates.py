@@ -164,8 +164,6 @@ def _class_costs(generator: Generator, ground: Ground, spec: InputSpec, seed: in
     tiles = sweep_tiles(ground)
     middle = middle_square(generator.card.tile)
     measured = tiles.inside & middle if (tiles.inside & middle).any() else tiles.inside
-    cells = tiles.covariates.swapaxes(0, 1)[:, measured]
-    rest = np.mean(baseline.predict(cells, tiles.area[measured]) / np.exp(baseline.effect(band, cells[band])))
     codes = np.array(spec.classes, np.float32)
     given = np.array(
         [
@@ -173,6 +171,6 @@ def _class_costs(generator: Generator, ground: Ground, spec: InputSpec, seed: in
             for code in codes
         ]
     )
-    wanted = rest * np.exp(baseline.effect(band, codes)) * np.isin(codes, baseline.levels[band].values)
+    wanted = baseline.swept(band, codes, tiles, measured) * np.isin(codes, baseline.levels[band].values)
     areas = np.array([(scene.covariates[band][scene.valid] == code).mean() for code in codes])
     return areas[:, None] * np.subtract.outer(np.sqrt(wanted), np.sqrt(given)) ** 2

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spatialgan.diagnostics.article import article_tests
+from spatialgan.diagnostics.article import article_tests, whole_tile_sweep
 from spatialgan.diagnostics.ground import Ground
 from spatialgan.diagnostics.noise import NoiseUse, measure_noise
 from spatialgan.diagnostics.rare import rare_classes
+from spatialgan.diagnostics.reference import relevance_of
 from spatialgan.diagnostics.response import measure_response
 from spatialgan.diagnostics.rules import (
     CovariateFinding,
@@ -89,9 +90,12 @@ def run_trial(
     for band, covariate in enumerate(dataset.covariates):
         progress(0.3 + 0.4 * band / len(dataset.covariates), f"Sweeping {covariate.name}")
         response = measure_response(ground, band, halves, seed, thresholds)
-        sweep = earlier.conditioning.covariates[band].sweep if earlier else measure_sweep(generator, ground, band, seed)
+        known = earlier.conditioning.covariates[band] if earlier else None
+        sweep = known.sweep if known else measure_sweep(generator, ground, band, seed)
+        whole_tile = known.article.whole_tile if known else whole_tile_sweep(generator, ground, band, seed)
+        relevance = relevance_of(dataset, band, thresholds)
         is_input = any(band_of(spec.covariate, dataset.names) == band for spec in generator.card.inputs)
-        vote = vote_of(reference.relevance[band], thresholds) if is_input else "no"
+        vote = vote_of(relevance, thresholds) if is_input else "no"
         verdict, evidence = judge_covariate(response, sweep, vote, thresholds)
         findings.append(
             CovariateFinding(
@@ -100,10 +104,10 @@ def run_trial(
                 verdict=verdict,
                 evidence=evidence if is_input else "It is not among the model's inputs, so it does not vote.",
                 votes=vote,
-                relevance=reference.relevance[band],
+                relevance=relevance,
                 response=response,
                 sweep=sweep,
-                article=article_tests(sweep, response, thresholds),
+                article=article_tests(whole_tile, sweep, response, thresholds),
                 rare_classes=rare_classes(response, len(ground.blocks), thresholds) if covariate.categorical else (),
                 judged_at=dataset.grid.length(reference.native[band]),
             )

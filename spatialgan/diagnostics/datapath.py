@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spatialgan.diagnostics.blocks import ratio
+from spatialgan.diagnostics.arithmetic import ratio
 from spatialgan.diagnostics.candidates import UNUSUAL, Candidate, candidates
 from spatialgan.diagnostics.checks.forbidden import forbidden_means
 from spatialgan.diagnostics.conditioning import Conditioning, Trial, run_trial

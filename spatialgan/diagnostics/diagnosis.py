@@ -1,16 +1,17 @@
 """A model's whole diagnosis."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from spatialgan.data.dataset import Dataset
 from spatialgan.diagnostics.advice import Advice, advise
-from spatialgan.diagnostics.blocks import one_blas_thread, ratio
+from spatialgan.diagnostics.arithmetic import one_blas_thread, ratio
 from spatialgan.diagnostics.checks import Check, run_checks
 from spatialgan.diagnostics.conditioning import Conditioning, Trial, run_trial
 from spatialgan.diagnostics.datapath import DataPathFix, find_fix
-from spatialgan.diagnostics.ground import Ground, ground_for
+from spatialgan.diagnostics.ground import Ground, all_ground, unseen_ground
 from spatialgan.diagnostics.novelty import novelty_notes
 from spatialgan.diagnostics.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from spatialgan.diagnostics.verdicts import VERDICTS, Verdict
@@ -99,15 +100,14 @@ def best_trial(
 ) -> tuple[Trial, str]:
     """A trial on held-out ground if that can decide, otherwise on all of it; and a sentence that says which."""
     generator.require_fit(dataset)
-    held_out = ground_for(generator, dataset, held_out=True)
+    progress(0.02, "Reading the data")
+    held_out = unseen_ground(generator, dataset)
     first = None
     if held_out and _is_enough(held_out):
         first = run_trial(generator, held_out, seed, thresholds, progress)
         if first.conditioning.verdict != "inconclusive" or not dataset.target:
             return first, f"Judged on {first.conditioning.cells:,} cells that the model never saw in training."
-    everywhere = ground_for(generator, dataset, held_out=False)
-    assert everywhere is not None
-    trial = run_trial(generator, everywhere, seed, thresholds, progress, first)
+    trial = run_trial(generator, all_ground(generator, dataset), seed, thresholds, progress, first)
     if generator.record or generator.card.training_region:
         return trial, "The held-out ground was too little to decide, so these results include training cells."
     return trial, "The card gives no training_region, so these results may be in-sample."
@@ -120,7 +120,9 @@ def diagnose_generator(
     seed: int = 0,
     thresholds: Thresholds = DEFAULT_THRESHOLDS,
     progress: Progress = no_progress,
+    on_verdict: Callable[[Conditioning], None] | None = None,
 ) -> Diagnosis:
+    """`on_verdict` hears the verdict as soon as it stands, before the other checks and the search for a fix."""
     known: dict[str, Any] = {
         "card": generator.card,
         "step": generator.step,
@@ -130,6 +132,8 @@ def diagnose_generator(
     }
     try:
         trial, where = best_trial(generator, dataset, seed, thresholds, progress)
+        if on_verdict:
+            on_verdict(trial.conditioning)
         progress(0.72, "Running the other checks")
         checks = run_checks(trial, seed, thresholds)
         found_wanting = trial.conditioning.verdict != "healthy" or any(check.passed is False for check in checks)
@@ -169,7 +173,7 @@ def diagnose_generator(
 
 def _on_all_ground(trial: Trial) -> Trial:
     """A data-path fault shows on training cells as well, and the search needs all the ground that it can get."""
-    everywhere = ground_for(trial.generator, trial.ground.dataset, held_out=False)
-    if everywhere and everywhere.windows == trial.ground.windows:
+    everywhere = all_ground(trial.generator, trial.ground.dataset)
+    if everywhere.windows == trial.ground.windows:
         return Trial(trial.generator, everywhere, trial.rates, trial.conditioning)
     return trial

@@ -3,9 +3,9 @@
 import numpy as np
 
 from spatialgan.data.dataset import Dataset
-from spatialgan.data.grid import block_sum
-from spatialgan.diagnostics.ground import ground_for
-from spatialgan.diagnostics.response import NAN
+from spatialgan.data.windows import block_sum
+from spatialgan.diagnostics.arithmetic import NAN
+from spatialgan.diagnostics.ground import all_ground
 from spatialgan.models.generator import Generator
 from spatialgan.records import Result
 
@@ -30,8 +30,9 @@ class Filtering(Result):
     def finding(self) -> str:
         if not self.by_size:
             return "No square holds both banned and allowed cells, so filtering was not measured."
-        finding = f"With no condition and the rule '{self.rule}', " + ", ".join(
-            f"{each.acceptance:.1%} of samples {each.size} wide" for each in (self.by_size[0], self.by_size[-1])
+        finding = f"The rule '{self.rule}' accepts " + " and ".join(
+            f"{each.acceptance:.1%} of the samples that are {each.size} wide"
+            for each in (self.by_size[0], self.by_size[-1])
         )
         kept = [each for each in self.by_size if each.acceptance > 0 and each.distortion >= 0]
         distortion = (
@@ -39,13 +40,12 @@ class Filtering(Result):
             if kept
             else ""
         )
-        return f"{finding} are accepted.{distortion}"
+        return f"{finding}.{distortion}"
 
 
 def measure_filtering(generator: Generator, dataset: Dataset, seed: int = 0) -> Filtering:
     """Over the squares that hold both banned and allowed cells."""
-    ground = ground_for(generator, dataset, held_out=False, most_cells=150_000)
-    assert ground is not None
+    ground = all_ground(generator, dataset, most_cells=150_000)
     banned, rule = ground.tiles.forbidden & ground.tiles.inside & ground.owned, "nothing on forbidden cells"
     if not banned.any():
         banned = ground.scored & (ground.expected_map <= np.quantile(ground.expected, EMPTIEST_SHARE))

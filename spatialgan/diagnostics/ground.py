@@ -8,9 +8,11 @@ import numpy as np
 from affine import Affine
 from rasterio.crs import CRS
 
-from spatialgan.data.dataset import Dataset, Scene
-from spatialgan.data.grid import Grid, Window, block_numbers, cut
+from spatialgan.data.dataset import Dataset
+from spatialgan.data.grid import Grid
 from spatialgan.data.loading import mask_layer
+from spatialgan.data.scene import Scene
+from spatialgan.data.windows import Window, block_numbers, cut
 from spatialgan.diagnostics.reference import Reference, reference_for
 from spatialgan.errors import DataError, ModelError, NoOverlapError
 from spatialgan.models.generator import Generator, SeenGround
@@ -116,18 +118,19 @@ def inward(square: Window, shape: tuple[int, ...]) -> Window:
     return square._replace(row=max(0, row), column=max(0, column))
 
 
-def ground_for(generator: Generator, dataset: Dataset, held_out: bool, most_cells: int = MOST_CELLS) -> Ground | None:
-    """All the ground, or only what the model never saw; None if there is no such ground or it is not known."""
-    tile = generator.card.tile
-    if not held_out:
-        return _ground(dataset, tile, None, most_cells)
+def all_ground(generator: Generator, dataset: Dataset, most_cells: int = MOST_CELLS) -> Ground:
+    ground = _ground(dataset, generator.card.tile, None, most_cells)
+    assert ground is not None, "reference_for refuses a data set with no allowed cell"
+    return ground
+
+
+def unseen_ground(generator: Generator, dataset: Dataset) -> Ground | None:
+    """Only what the model never saw in training; None if there is no such ground or it is not known."""
     if generator.record:
-        return _ground(dataset, tile, generator.record.seen, most_cells)
+        return _ground(dataset, generator.card.tile, generator.record.seen, MOST_CELLS)
     if generator.card.training_region and generator.card_folder:
-        # Not cached, since the file may change between calls.
-        return _ground.__wrapped__(
-            dataset, tile, str(generator.card_folder / generator.card.training_region), most_cells
-        )
+        region = str(generator.card_folder / generator.card.training_region)
+        return _ground.__wrapped__(dataset, generator.card.tile, region, MOST_CELLS)  # uncached: the file may change
     return None
 
 

@@ -6,8 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from spatialgan.data.dataset import Covariate
-from spatialgan.diagnostics.article import pearson
-from spatialgan.diagnostics.blocks import ratio
+from spatialgan.diagnostics.arithmetic import pearson, ratio
 
 BLURS = (0.0, 0.7, 1.2, 2.0, 3.5, 6.0)
 LARGEST_SIDE = 512

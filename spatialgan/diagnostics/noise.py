@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from spatialgan.data.grid import block_sum
-from spatialgan.diagnostics.blocks import interval, ratio, resampling_weights, sums_by
+from spatialgan.data.windows import block_sum
+from spatialgan.diagnostics.arithmetic import NAN, ratio, sums_by
+from spatialgan.diagnostics.blocks import interval, resampling_weights
 from spatialgan.diagnostics.ground import Ground
-from spatialgan.diagnostics.response import NAN
 from spatialgan.diagnostics.thresholds import Thresholds
 from spatialgan.records import Result
 

@@ -4,7 +4,8 @@ from collections import Counter
 
 import numpy as np
 
-from spatialgan.data.dataset import Dataset, Scene
+from spatialgan.data.dataset import Dataset
+from spatialgan.data.scene import Scene
 from spatialgan.models.card import Card
 from spatialgan.models.encoding import band_of
 

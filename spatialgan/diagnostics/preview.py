@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from spatialgan.data.dataset import Dataset, Scene
-from spatialgan.data.grid import Grid, paste
-from spatialgan.diagnostics.ground import Ground, ground_for, tile_windows
+from spatialgan.data.dataset import Dataset
+from spatialgan.data.grid import Grid
+from spatialgan.data.levels import find_levels
+from spatialgan.data.scene import Scene
+from spatialgan.data.windows import Window, paste
+from spatialgan.diagnostics.ground import all_ground, tile_windows
 from spatialgan.diagnostics.sweep import edited, middle_square
 from spatialgan.models.generator import Generator
 
@@ -41,11 +45,10 @@ def preview_map(generator: Generator, dataset: Dataset, seed: int = 0) -> Previe
     return Preview(dataset.grid.part(shown), scene, sample, masked, generator.masks)
 
 
-def playground(generator: Generator, dataset: Dataset) -> tuple[Ground, list[int]]:
-    """The ground, and its well-filled tiles from the busiest down."""
-    ground = ground_for(generator, dataset, held_out=False)
-    assert ground is not None
-    return ground, ground.typical_tiles(12 * generator.card.tile**2)[::-1]
+def busy_tiles(generator: Generator, dataset: Dataset) -> list[Window]:
+    """Well-filled tiles of the study's scene, from the busiest down."""
+    ground = all_ground(generator, dataset)
+    return [ground.windows[index] for index in ground.typical_tiles(12 * generator.card.tile**2)[::-1]]
 
 
 def tile_sample(generator: Generator, dataset: Dataset, tile: Scene, seed: int) -> np.ndarray:
@@ -55,14 +58,21 @@ def tile_sample(generator: Generator, dataset: Dataset, tile: Scene, seed: int) 
 
 def noise_by_level(generator: Generator, dataset: Dataset, band: int) -> tuple[np.ndarray, list[str]]:
     """(noise seeds, levels, rows, columns): the edited middle of the busiest tile, with the levels' labels."""
-    ground, busiest = playground(generator, dataset)
-    tile, levels = dataset.study.scene.tiles([ground.windows[busiest[0]]]), ground.reference.levels[band]
+    ground = all_ground(generator, dataset)
+    tile, levels = dataset.study.scene.tiles(busy_tiles(generator, dataset)[:1]), ground.reference.levels[band]
     shown = np.sort(np.argsort(-np.bincount(ground.levels[band], minlength=len(levels)), kind="stable")[:GRID_LEVELS])
     side = generator.card.tile
     middle, stride = slice(side // 4, side - side // 4), max(1, side // 128)
     tiles = [edited(tile, band, levels.values[level], middle_square(side)) for level in shown]
     samples = np.stack([generator.rates(each, dataset.names, 0, GRID_SEEDS)[:, 0].sum(1) for each in tiles], 1)
     return samples[..., middle, middle][..., ::stride, ::stride], [levels.labels[level] for level in shown]
+
+
+@lru_cache(maxsize=8)
+def brushes_for(dataset: Dataset, band: int) -> list[float]:
+    """Every class, forbidden ones too, or a continuous covariate's levels."""
+    scene = dataset.study.scene
+    return find_levels(dataset.covariates[band], scene.covariates[band][scene.inside]).values.tolist()
 
 
 def inside_outline(x: Sequence[float], y: Sequence[float], side: int) -> np.ndarray:

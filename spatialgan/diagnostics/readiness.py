@@ -3,9 +3,9 @@
 import numpy as np
 
 from spatialgan.data.dataset import Dataset
-from spatialgan.data.grid import block_sum
 from spatialgan.data.levels import find_levels
 from spatialgan.data.loading import DatasetLike, load_dataset
+from spatialgan.data.windows import block_sum
 from spatialgan.diagnostics.leakage import derived_correlation
 from spatialgan.diagnostics.resolution import native_cells
 from spatialgan.diagnostics.signal import Signal, coarsened, measure_signal

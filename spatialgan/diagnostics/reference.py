@@ -6,17 +6,18 @@ from functools import lru_cache
 import numpy as np
 
 from spatialgan.data.dataset import Dataset
-from spatialgan.data.grid import block_numbers
 from spatialgan.data.levels import Levels, find_levels
+from spatialgan.data.windows import block_numbers
+from spatialgan.diagnostics.arithmetic import one_blas_thread
 from spatialgan.diagnostics.baseline import Baseline, basis, fit_poisson
-from spatialgan.diagnostics.blocks import choose_block_side, one_blas_thread
+from spatialgan.diagnostics.blocks import choose_block_side
 from spatialgan.diagnostics.relevance import Relevance, measure_relevance
 from spatialgan.diagnostics.resolution import native_cells
 from spatialgan.diagnostics.signal import measure_signal
-from spatialgan.diagnostics.thresholds import DEFAULT_THRESHOLDS
+from spatialgan.diagnostics.thresholds import Thresholds
 from spatialgan.errors import DataError
 
-DOUBTFUL_P, DOUBTFUL_STRENGTH = 0.01, 6.0
+FITTED_CELLS = 250_000
 FITTED_VALUES = 8_000_000  # cells times terms
 
 
@@ -55,7 +56,7 @@ def reference_for(dataset: Dataset) -> Reference:
 
     # A sample keeps every occupied cell that it can, and weighs the empty ones up to make up for the rest.
     total, area = scene.total[used], scene.area[used]
-    budget = FITTED_VALUES / sum(map(len, levels)) / 2
+    budget = min(FITTED_CELLS, FITTED_VALUES / sum(map(len, levels))) / 2
     chance = np.where(total > 0, min(1, budget / (total > 0).sum()), min(1, budget / max((total == 0).sum(), 1)))
     fitted = np.random.default_rng(0).random(len(total)) < chance
     weights = (1 / chance[fitted] / np.mean(1 / chance[fitted])).astype(np.float32)
@@ -73,11 +74,19 @@ def reference_for(dataset: Dataset) -> Reference:
     for band, each in enumerate(levels):
         others = np.concatenate([np.ones((1, len(target)), np.float32), *designs[:band], *designs[band + 1 :]])
         without = fit_poisson(others, target, exposure)[1]
-        found = measure_relevance(each, covariates[band][fitted], others, target, without, with_all, blocks)
-        if found.p_value < DOUBTFUL_P and found.strength < DOUBTFUL_STRENGTH:
-            shifted = measure_signal(
-                each.covariate, scene.covariates[band], scene.total, used, DEFAULT_THRESHOLDS.shifts, 0
-            )
-            found = found.model_copy(update={"shift_p_value": shifted[-1]})
-        relevance.append(found)
+        relevance.append(measure_relevance(each, covariates[band][fitted], others, target, without, with_all, blocks))
     return Reference(levels, native, side, baseline, relevance, expected)
+
+
+def relevance_of(dataset: Dataset, band: int, thresholds: Thresholds) -> Relevance | None:
+    """With the shift test's second opinion, wherever a vote hangs on it."""
+    found = reference_for(dataset).relevance[band]
+    if found is None or found.p_value > thresholds.voter_p or found.strength >= thresholds.voter_strength:
+        return found
+    return found.model_copy(update={"shift_p_value": _shift_p_value(dataset, band, thresholds.shifts)})
+
+
+@lru_cache(maxsize=16)
+def _shift_p_value(dataset: Dataset, band: int, shifts: int) -> float:
+    scene = dataset.study.scene
+    return measure_signal(dataset.covariates[band], scene.covariates[band], scene.total, scene.allowed, shifts, 0)[-1]

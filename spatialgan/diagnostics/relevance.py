@@ -3,8 +3,8 @@
 import numpy as np
 
 from spatialgan.data.levels import Levels
+from spatialgan.diagnostics.arithmetic import ratio, sums_by
 from spatialgan.diagnostics.baseline import RIDGE, position
-from spatialgan.diagnostics.blocks import ratio, sums_by
 from spatialgan.records import Result
 
 SIGN_FLIPS = 4999
@@ -16,9 +16,7 @@ class Relevance(Result):
     p_value: float
     effect: float  # root mean square change in the baseline when the covariate is left out, over the target's mean
     strength: float  # the score in standard errors, taken from what is left with the covariate in
-    shift_p_value: float | None = (
-        None  # a second opinion, from the test that `check` uses; taken only in doubtful cases
-    )
+    shift_p_value: float | None = None  # a second opinion in doubtful cases, from the test that `check` uses
 
 
 def measure_relevance(

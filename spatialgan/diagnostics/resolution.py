@@ -6,14 +6,16 @@ from spatialgan.data.dataset import Covariate
 
 FEWEST_STEPS = 4
 QUIET = 0.02
+MOST_LINES = 512
 
 
 def native_cells(covariate: Covariate, cells: np.ndarray) -> float:
     """The side, in grid cells, of the covariate's own pixels; 1 if they are no larger than a cell."""
     size = covariate.source_cells
+    views = [view[:: len(view) // MOST_LINES + 1].astype(float) for view in (cells, cells.T)]
     # Nearest, bilinear and cubic upsampling leave the first, second and fourth differences at zero inside a pixel.
     for order in (1,) if covariate.categorical else (1, 2, 4):
-        sides = [_period(np.abs(np.diff(view.astype(float), order)), order) for view in (cells, cells.T)]
+        sides = [_period(np.abs(np.diff(view, order)), order) for view in views]
         if min(sides) > 1:
             size = max(size, float(np.sqrt(sides[0] * sides[1])))
             break

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from spatialgan.diagnostics.blocks import interval, ratio, resampling_weights, sums_by
+from spatialgan.diagnostics.arithmetic import NAN, ratio, sums_by
+from spatialgan.diagnostics.blocks import interval, resampling_weights
 from spatialgan.diagnostics.ground import Ground
 from spatialgan.diagnostics.thresholds import Thresholds
 from spatialgan.records import Result
 
 MOST_NOISE_SHARE = 0.4  # of the observed curve's square; a larger correction would be noisier than the bias
 LOG_FLOOR = 0.1
-NAN = float("nan")
 
 
 class Curve(Result):

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import fft, special
 
 from spatialgan.data.dataset import Covariate
-from spatialgan.data.grid import block_sum
 from spatialgan.data.levels import find_levels
-from spatialgan.diagnostics.blocks import ratio
+from spatialgan.data.windows import block_sum
+from spatialgan.diagnostics.arithmetic import ratio
 from spatialgan.records import Result
 
 MOST_CELLS = 250_000

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from spatialgan.data.dataset import Scene
-from spatialgan.diagnostics.blocks import ratio
+from spatialgan.data.scene import Scene
+from spatialgan.diagnostics.arithmetic import NAN, ratio
 from spatialgan.diagnostics.ground import Ground
-from spatialgan.diagnostics.response import NAN, centred, log_amplitude, product
+from spatialgan.diagnostics.response import centred, log_amplitude, product
 from spatialgan.models.generator import Generator
 from spatialgan.records import Result
 
@@ -18,12 +18,18 @@ class Sweep(Result):
     labels: tuple[str, ...]
     values: tuple[float, ...]
     generated: tuple[float, ...]  # mean per edited cell
-    whole_tile: tuple[float, ...]  # the article's form: a tile's total when all of it is set to the level
     movement: float
     expected: tuple[float, ...] | None = None  # the same edit on the baseline
     gain: float = NAN
     amplitude: float = NAN
     log_amplitude: float = NAN
+
+    def finding(self, covariate: str) -> str:
+        def span(means: tuple[float, ...]) -> str:
+            return " to ".join(f"{mean:,.0f}" if mean >= 10 else f"{mean:.2g}" for mean in (min(means), max(means)))
+
+        moved = f"Changing {covariate} moves this tile from {span(self.generated)} per cell"
+        return f"{moved}; the data suggests {span(self.expected)}." if self.expected else f"{moved}."
 
 
 def middle_square(side: int) -> np.ndarray:
@@ -44,19 +50,22 @@ def sweep_tiles(ground: Ground) -> Scene:
     return ground.dataset.study.scene.tiles([ground.windows[index] for index in ground.typical_tiles(SWEPT_CELLS)])
 
 
+def swept_outputs(
+    generator: Generator, ground: Ground, band: int, seed: int, tiles: Scene, where: np.ndarray
+) -> np.ndarray:
+    """(levels, tiles, rows, columns) totals, with the cells `where` set to each level in turn."""
+    values = ground.reference.levels[band].values
+    runs = [generator.rates(edited(tiles, band, value, where), ground.dataset.names, seed) for value in values]
+    return np.stack(runs)[:, 0].sum(2, dtype=float)
+
+
 def measure_sweep(generator: Generator, ground: Ground, band: int, seed: int, tiles: Scene | None = None) -> Sweep:
     """Forbidden cells are left out of every mean, so that a hard mask cannot pass for a response."""
     levels, baseline = ground.reference.levels[band], ground.reference.baseline
     tiles = tiles or sweep_tiles(ground)
     middle = middle_square(generator.card.tile)
 
-    def outputs(batch: Scene, where: np.ndarray) -> np.ndarray:
-        runs = [
-            generator.rates(edited(batch, band, value, where), ground.dataset.names, seed) for value in levels.values
-        ]
-        return np.stack(runs)[:, 0].sum(2, dtype=float)
-
-    swept, last = outputs(tiles, middle), Scene(*(cells[-1:] for cells in tiles.arrays()))
+    swept = swept_outputs(generator, ground, band, seed, tiles, middle)
     measured = tiles.allowed & middle
     in_middle, in_tile = ((swept * cells).sum((2, 3)).T for cells in (measured, tiles.allowed))
     shares = np.bincount(ground.levels[band], ground.area, len(levels)) / ground.area.sum()
@@ -73,14 +82,11 @@ def measure_sweep(generator: Generator, ground: Ground, band: int, seed: int, ti
         labels=levels.labels,
         values=tuple(levels.values),
         generated=tuple(ratio(in_middle.sum(0), measured.sum())),
-        whole_tile=tuple((outputs(last, np.ones_like(middle)) * last.inside).sum((1, 2, 3))),
         movement=movement,
     )
     if baseline is None or not measured.any():
         return sweep
-    cells = tiles.covariates.swapaxes(0, 1)[:, measured]
-    rest = baseline.predict(cells, tiles.area[measured]) / np.exp(baseline.effect(band, cells[band]))
-    expected = rest.mean() * np.exp(baseline.effect(band, levels.values))
+    expected = baseline.swept(band, levels.values, tiles, measured)
     o, g = (centred(curve * shares, shares) for curve in (expected, np.array(sweep.generated)))
     square = product(o, o, shares)
     gain, amplitude = float(ratio(product(g, o, shares), square)), float(ratio(movement, np.sqrt(square)))

@@ -13,6 +13,7 @@ from spatialgan.figures.style import BLUE, GREY, SERIES, VERDICT_COLOURS, Trace,
 
 Step = tuple[str, float, float]  # a label, the gain and the noise ratio
 LEFT, RIGHT, TOP = -0.8, 2.0, 3.0
+HEADROOM = 0.35  # for the regions' names
 
 
 def point_of(diagnosis: Diagnosis, label: str) -> Step | None:
@@ -53,13 +54,13 @@ def collapse_figure(models: Mapping[str, Diagnosis], paths: Mapping[str, Sequenc
     for verdict, (left, right, bottom, top) in regions.items():
         fill = {"fillcolor": faded(VERDICT_COLOURS[verdict], 0.13), "line": {"width": 0}, "layer": "below"}
         shapes.append(
-            {"type": "rect", "x0": left, "x1": right, "y0": bottom, "y1": top if top < TOP else TOP + 0.2} | fill
+            {"type": "rect", "x0": left, "x1": right, "y0": bottom, "y1": top if top < TOP else TOP + HEADROOM} | fill
         )
         names.append(
             {
                 "text": verdict,
                 "x": (left + right) / 2,
-                "y": top if top < TOP else TOP + 0.2,
+                "y": top if top < TOP else TOP + HEADROOM,
                 "yanchor": "top",
                 "showarrow": False,
             }
@@ -92,5 +93,5 @@ def collapse_figure(models: Mapping[str, Diagnosis], paths: Mapping[str, Sequenc
         )
     )
     across = axis("use of the condition (gain)", range=[LEFT, RIGHT], showgrid=False, zeroline=False)
-    up = axis("use of the noise (noise ratio)", range=[0, TOP + 0.2], showgrid=False, zeroline=False)
+    up = axis("use of the noise (noise ratio)", range=[0, TOP + HEADROOM], showgrid=False, zeroline=False)
     return figure(traces, 430, xaxis=across, yaxis=up, shapes=shapes, annotations=names, showlegend=True)

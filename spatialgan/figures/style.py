@@ -15,6 +15,7 @@ Trace = dict[str, Any]
 BLUE, ORANGE, GREEN, PINK, SKY, RED, GREY = "#2b83c6", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#858b94"
 SERIES = (BLUE, ORANGE, GREEN, PINK, SKY, RED, "#999933", "#8877cc")
 GENERATED, OBSERVED = BLUE, GREY
+CLEAR = "rgba(0,0,0,0)"
 ARRANGEMENT_COLOURS = {
     "generator only": RED,
     "concatenation": ORANGE,
@@ -56,10 +57,22 @@ def figure(traces: Sequence[Trace], height: int = 320, **layout: Any) -> go.Figu
     shared = {
         "height": height,
         "margin": {"l": 10, "r": 10, "t": 34, "b": 10},
+        "modebar": {"bgcolor": CLEAR, "color": GREY, "activecolor": BLUE},
         "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
     }
     # Validating every property would take longer than the diagnosis; the tests validate instead.
     return go.Figure({"data": list(traces), "layout": shared | layout}, _validate=False)
+
+
+def toolbar(drawn: go.Figure, file_name: str) -> dict[str, Any]:
+    """A toolbar that always shows, with the SVG download and, for maps, the way back from a zoom."""
+    zooms = drawn.data and drawn.data[0].type == "heatmap"
+    return {
+        "displaylogo": False,
+        "displayModeBar": True,
+        "modeBarButtons": [["resetScale2d", "toImage"] if zooms else ["toImage"]],
+        "toImageButtonOptions": {"format": "svg", "filename": file_name},
+    }
 
 
 def axis(title: str = "", **options: Any) -> dict[str, Any]:

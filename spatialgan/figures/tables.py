@@ -10,7 +10,7 @@ from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.readiness import Readiness
 from spatialgan.diagnostics.verdicts import labelled
 from spatialgan.figures.style import number
-from spatialgan.workflows.compare import Entry
+from spatialgan.workflows.comparison import Entry
 
 Rows = list[dict[str, str]]
 
@@ -26,24 +26,33 @@ HELP = {
         "The variation between samples over what the data leaves unexplained: 1 matches the data, and 0 is no noise."
     ),
     "noise sensitivity": "The standard deviation of the output over noise draws, as a share of its mean.",
-    "forbidden mean": "The mean output per forbidden cell. The article's test wants it under 0.001.",
-    "spread": (
-        "The sweep's range over its mean, on a tile set to one level all over. The article's test wants it over 0.15."
-    ),
-    "Spearman": "The rank correlation of that sweep with the observed curve. The article's test wants it over 0.7.",
+    "forbidden mean": "The mean output per forbidden cell. The test wants it under 0.001.",
+    "spread": ("The sweep's range over its mean, on a tile set to one level all over. The test wants it over 0.15."),
+    "Spearman": "The rank correlation of that sweep with the observed curve. The test wants it over 0.7.",
     "information (nats)": (
         "Mutual information with the target, less what shifted copies of the covariate reach by chance."
     ),
     "p": (
         "The share of shifted copies of the covariate that tell as much about the target. Up to 0.05 counts as signal."
     ),
-    "0.02 rule": "What the article's fixed limit on raw mutual information would say. It ignores autocorrelation.",
+    "0.02 rule": "What a fixed limit of 0.02 nats on raw mutual information would say. It ignores autocorrelation.",
     "signal lives at": "The finest cell size that holds half of the strongest signal at any size.",
     "declared": "Whether the dataset file says that the covariate is public or audited.",
     "served": (
         "Whether the class's generated mean, at the observed overall level, "
         "lies in the observed interval or within 25% of it."
     ),
+}
+
+
+ASKS = {
+    "forbidden": "Do forbidden cells stay empty?",
+    "total": "Is the overall amount right?",
+    "histogram": "Are small and large values as common as in the data?",
+    "clustering": "Does it clump as the data does, beyond the covariates?",
+    "correlation": "Do the attributes go together as in the data?",
+    "calibration": "Could the data pass for one more sample?",
+    "copying": "Are the samples new, and not copies of the data?",
 }
 
 
@@ -102,7 +111,10 @@ def rare_class_rows(found: Conditioning) -> Rows:
 
 
 def check_rows(checks: Sequence[Check]) -> Rows:
-    return [{"check": check.name, "result": passing(check.passed), "evidence": check.summary} for check in checks]
+    return [
+        {"check": check.name, "asks": ASKS[check.name], "result": passing(check.passed), "evidence": check.summary}
+        for check in checks
+    ]
 
 
 def readiness_rows(readiness: Readiness) -> Rows:

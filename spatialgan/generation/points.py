@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from spatialgan.data.grid import Grid, Window
+from spatialgan.data.grid import Grid
+from spatialgan.data.windows import Window
 from spatialgan.errors import OutputError, first_line
 from spatialgan.workflows.exports import as_csv
 

@@ -11,11 +11,12 @@ import rasterio.windows
 
 from spatialgan import limits
 from spatialgan.data.dataset import Dataset
-from spatialgan.data.grid import Window
 from spatialgan.data.loading import DatasetLike, load_dataset
+from spatialgan.data.windows import Window
 from spatialgan.diagnostics.novelty import describe_novelty
 from spatialgan.errors import DataError, OutputError
-from spatialgan.generation.sampling import NODATA, Generated, Sampler, rescaled, square_side
+from spatialgan.generation.geotiff import create_raster, require_whole, write_window
+from spatialgan.generation.sampling import Generated, Sampler, rescaled, square_side
 from spatialgan.models.generator import Generator
 from spatialgan.models.loading import CardLike, ModelLike, load_model
 from spatialgan.models.native import NativeNetwork
@@ -106,20 +107,20 @@ def generate(
     with ExitStack() as files:
         raster_path = files.enter_context(replacing(out))
         points_path = files.enter_context(replacing(points)) if points else None
-        with rasterio.Env(GDAL_CACHEMAX=128 * 2**20), _create(raster_path, data, names, dtype) as raster:
+        with rasterio.Env(GDAL_CACHEMAX=128 * 2**20), create_raster(raster_path, data, names, dtype) as raster:
             for place, result in zip(windows, run(list(zip(windows, shares, strict=True)), "Generating"), strict=True):
                 novelty += result.novelty
                 area += result.area
                 totals += sum(result.sums.values())
                 if result.bands is not None:
-                    _write(raster, data, place, result.bands)
+                    write_window(raster, data, place, result.bands)
                 if result.bands is not None and points_path:
                     from spatialgan.generation.points import append_points, scatter
 
                     append_points(scatter(result.bands, place, data.grid, attributes, seed), points_path, data.grid)
         if not area:
             raise DataError("No cell of the region has data in every covariate; check that the files overlap.")
-        _require_whole(raster_path, out)
+        require_whole(raster_path, out)
     notes = describe_novelty(generator.card, data, novelty, area, exact=True)
     totals = totals if total is None else np.full(samples, round(total) if whole_numbers else total)
     return Generation(
@@ -172,45 +173,3 @@ def _shares(
         raise OutputError("A sample is empty, so it cannot be scaled to a total.")
     parts = dict(zip(squares, rescaled(amounts, np.full(len(amounts), total), whole_numbers).T, strict=True))
     return ({square: parts[square] for square in of_window} for of_window in sums)
-
-
-def _create(path: Path, dataset: Dataset, names: tuple[str, ...], dtype: str) -> rasterio.io.DatasetWriter:
-    grid = dataset.grid.flipped() if dataset.grid.south_up else dataset.grid
-    layout = {"tiled": True, "blockxsize": 256, "blockysize": 256, "interleave": "band", "bigtiff": "if_safer"}
-    raster = rasterio.open(
-        path,
-        "w",
-        "GTiff",
-        grid.width,
-        grid.height,
-        len(names),
-        grid.crs,
-        grid.transform,
-        dtype,
-        NODATA,
-        compress="deflate",
-        zlevel=1,
-        **layout,
-    )
-    raster.descriptions = names
-    return raster
-
-
-def _write(raster: rasterio.io.DatasetWriter, dataset: Dataset, place: Window, bands: np.ndarray) -> None:
-    row = place.row
-    if dataset.grid.south_up:
-        row, bands = dataset.grid.height - place.row - place.height, bands[:, ::-1]
-    raster.write(bands, window=rasterio.windows.Window(place.column, row, place.width, place.height))
-
-
-def _require_whole(written: Path, out: Path) -> None:
-    """GDAL only logs a full disk when it closes a file, so every block is looked for."""
-    with rasterio.open(written) as raster:
-        for band in raster.indexes:
-            for (row, column), _ in raster.block_windows(band):
-                start, size = (
-                    int(raster.get_tag_item(f"BLOCK_{item}_{column}_{row}", "TIFF", band) or 0)
-                    for item in ("OFFSET", "SIZE")
-                )
-                if not size or start + size > written.stat().st_size:
-                    raise OutputError(f"Cannot write {out}: the disk seems to be full.")

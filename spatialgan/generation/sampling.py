@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from spatialgan.data.dataset import Dataset, Scene
-from spatialgan.data.grid import Window, paste
+from spatialgan.data.dataset import Dataset
+from spatialgan.data.scene import Scene
+from spatialgan.data.windows import Window, paste
 from spatialgan.diagnostics.ground import inward
 from spatialgan.diagnostics.novelty import count_novelty
 from spatialgan.models.card import Card
@@ -37,7 +38,7 @@ def _opened(recipe: ModelRecipe) -> Generator:
 
 
 def square_side(generator: Generator) -> int:
-    return SQUARE if generator.record else generator.card.tile
+    return SQUARE if isinstance(generator.network, NativeNetwork) else generator.card.tile
 
 
 @dataclass(frozen=True)
@@ -62,24 +63,25 @@ class Sampler:
         """`totals` are what each square must add up to."""
         generator = _opened(self.model) if isinstance(self.model, ModelRecipe) else self.model
         side, grid = square_side(generator), self.dataset.grid
-        rim = generator.network.margin if generator.record else side
+        native = generator.network if isinstance(generator.network, NativeNetwork) else None
+        rim = native.margin if native else side
         covered = Window(
             window.row, window.column, -(-window.height // side) * side, -(-window.width // side) * side
         ).grown(rim)
         scene = self.dataset.read(covered, with_target=False)
 
         def part(wanted: Window) -> Scene:
-            return Scene(*(cells[(None, ..., *wanted.within(covered))] for cells in scene.arrays()))
+            return scene[None, ..., *wanted.within(covered)]
 
         bands, sums = None, {}
         for square in window.squares(side):
-            square = (square.overlap(grid.whole) or square) if generator.record else square
+            square = (square.overlap(grid.whole) or square) if native else square
             here = part(square)
             if not here.inside.any():
                 continue
-            if isinstance(generator.network, NativeNetwork):
+            if native:
                 condition = encode(generator.card, part(square.grown(rim)), self.dataset.names)
-                values = generator.network.inference.run_placed(condition, square, self.seed, self.samples)
+                values = native.inference.run_placed(condition, square, self.seed, self.samples)
             else:
                 run_in = inward(square, (grid.height, grid.width))
                 seed = int(np.random.SeedSequence([self.seed, square.row, square.column]).generate_state(1)[0])
@@ -95,7 +97,7 @@ class Sampler:
                 if bands is None:
                     bands = np.full((len(values), window.height, window.width), NODATA, self.dtype)
                 paste(np.where(here.inside, values, NODATA), square, bands, window)
-        core = Scene(*(cells[0] for cells in part(window).arrays()))
+        core = part(window)[0]
         return Generated(
             bands,
             sums,
@@ -113,7 +115,7 @@ class Sampler:
     def portable(self, factory: str | None) -> "Sampler":
         """Without what a worker has no use for or cannot be sent."""
         model = self.model
-        if isinstance(model, Generator) and not model.record and model.path:
+        if isinstance(model, Generator) and not isinstance(model.network, NativeNetwork) and model.path:
             model = ModelRecipe(model.path.absolute(), model.card, factory, model.fingerprint)
         return replace(self, model=model, dataset=replace(self.dataset, target=None))
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from spatialgan.data.dataset import Scene
+from spatialgan.data.scene import Scene
 from spatialgan.errors import ModelError
 from spatialgan.models.card import Card, InputSpec, Orientation, OutputSpec, Transform
-from spatialgan.records import did_you_mean
+from spatialgan.parsing import did_you_mean
 
 Mapper = Callable[[np.ndarray], np.ndarray]
 

@@ -7,8 +7,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from spatialgan.data.dataset import Dataset, Scene
-from spatialgan.data.grid import Window
+from spatialgan.data.dataset import Dataset
+from spatialgan.data.scene import Scene
+from spatialgan.data.windows import Window
 from spatialgan.errors import ModelError
 from spatialgan.models.card import Card
 from spatialgan.models.encoding import band_of, decode, encode

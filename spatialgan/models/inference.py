@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from spatialgan.data.grid import Window
+from spatialgan.data.windows import Window
 from spatialgan.errors import ModelError
 from spatialgan.models.device import best_device, one_thread
 from spatialgan.models.native import MARGIN, Architecture

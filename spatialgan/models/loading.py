@@ -11,8 +11,8 @@ from spatialgan.models.card import Card
 from spatialgan.models.foreign.about import EXPORT_RECIPE
 from spatialgan.models.foreign.sandbox import ForeignNetwork, Sandbox
 from spatialgan.models.generator import Generator
-from spatialgan.models.native import is_native, load_native
-from spatialgan.records import read_toml, validated
+from spatialgan.models.native import MODEL_NAME, is_native, load_native
+from spatialgan.parsing import read_toml, validated
 from spatialgan.storage import file_hash, require_new, write_whole
 
 SUFFIXES = (".safetensors", ".onnx", ".pth", ".pt", ".ckpt")
@@ -37,6 +37,12 @@ def load_card(card: CardLike, confined: bool = False) -> Card:
 
 def card_beside(path: Path) -> Path | None:
     return next((card for card in (path.with_suffix(".toml"), path.with_name("card.toml")) if card.is_file()), None)
+
+
+def model_file(model: str | Path) -> Path:
+    """A run folder stands for the model in it."""
+    path = Path(model).expanduser()
+    return path / MODEL_NAME if path.is_dir() else path
 
 
 def require_model_file(path: Path) -> None:
@@ -69,8 +75,7 @@ def load_model(
         return model.with_card(load_card(card)) if card else model
     if not isinstance(model, str | Path):
         return _from_callable(model, card)
-    path = Path(model).expanduser()
-    path = path / "model.safetensors" if path.is_dir() else path
+    path = model_file(model)
     require_model_file(path)
     if is_native(path):
         return load_native(path)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from spatialgan.models.inference import Inference
 
 FORMAT_VERSION = 1
+MODEL_NAME = "model.safetensors"  # in a run folder
 METADATA_KEY = "spatialgan"
 MARGIN = 16  # exactly the network's reach beyond a window whose edges are multiples of its largest pool
 

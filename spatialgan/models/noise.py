@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 import torch
 
-from spatialgan.data.grid import Window, paste
+from spatialgan.data.windows import Window, paste
 
 # Cells between the knots of each field. Its correlation reaches about as far.
 SPACINGS = (1, 2, 5, 14)

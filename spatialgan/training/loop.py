@@ -16,7 +16,7 @@ import torch
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import DatasetLike, load_dataset
 from spatialgan.diagnostics.conditioning import run_trial
-from spatialgan.diagnostics.ground import ground_for
+from spatialgan.diagnostics.ground import all_ground
 from spatialgan.diagnostics.thresholds import Thresholds
 from spatialgan.errors import ModelError, OutputError, RunError, SpatialGanError, first_line
 from spatialgan.models.device import one_thread
@@ -174,8 +174,7 @@ class _Session:
     def _probe(self) -> None:
         """Log a quick sweep on a few tiles, so that the curve can be watched as it forms."""
         generator = self.trainer.generator()
-        ground = ground_for(generator, self.trainer.dataset, held_out=False, most_cells=PROBE_CELLS)
-        assert ground is not None
+        ground = all_ground(generator, self.trainer.dataset, PROBE_CELLS)
         found = run_trial(generator, ground, 0, PROBE_EFFORT).conditioning
         curves = {
             each.name: {

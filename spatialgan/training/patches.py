@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from spatialgan.data.dataset import Dataset
-from spatialgan.data.grid import Window
 from spatialgan.data.levels import find_levels
+from spatialgan.data.windows import Window
 from spatialgan.models.card import Card
 from spatialgan.models.encoding import ORIENTATIONS, encode
 from spatialgan.models.native import MARGIN

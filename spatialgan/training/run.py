@@ -11,6 +11,7 @@ import psutil
 from pydantic import ValidationError
 
 from spatialgan.errors import OutputError, RunError, first_line
+from spatialgan.models.native import MODEL_NAME
 from spatialgan.records import Result
 from spatialgan.storage import write_whole
 from spatialgan.training.settings import TrainSettings
@@ -59,7 +60,7 @@ class Run:
 
     @property
     def model_path(self) -> Path:
-        return self.folder / "model.safetensors"
+        return self.folder / MODEL_NAME
 
     @property
     def state_path(self) -> Path:

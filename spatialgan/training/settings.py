@@ -6,7 +6,8 @@ from pydantic import Field, model_validator
 
 from spatialgan.errors import RunError
 from spatialgan.models.card import Arrangement
-from spatialgan.records import AnyCase, Settings, validated
+from spatialgan.parsing import validated
+from spatialgan.records import AnyCase, Settings
 
 DEFAULT_STEPS = 1000
 DEFAULT_MISMATCH_WEIGHT = 0.25

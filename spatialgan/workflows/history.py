@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from spatialgan.diagnostics.diagnosis import Diagnosis
+from spatialgan.models.native import MODEL_NAME
 from spatialgan.records import Result
 
 
@@ -55,7 +56,7 @@ def histories(diagnoses: Sequence[Diagnosis]) -> list[History]:
         path = Path(each.model)
         if each.step is None:
             continue
-        if path.parent.name == "snapshots" or path.name == "model.safetensors":
+        if path.parent.name == "snapshots" or path.name == MODEL_NAME:
             key = (path.parent.parent if path.parent.name == "snapshots" else path.parent, "")
         else:
             key = (path.parent, re.sub(r"[\d.]+|latest|last", "#", path.stem))

@@ -1,126 +1,22 @@
-"""Diagnosing files: one, or folders of them."""
+"""Diagnosing one model, or folders of them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import DatasetLike, load_dataset
-from spatialgan.diagnostics.diagnosis import Diagnosis, broken, diagnose_generator
+from spatialgan.diagnostics.diagnosis import Diagnosis, diagnose_generator
 from spatialgan.diagnostics.thresholds import DEFAULT_THRESHOLDS, Thresholds
-from spatialgan.errors import MissingCardError, ModelError, NotAGeneratorError
-from spatialgan.models.draft import draft_card
-from spatialgan.models.generator import Generator
+from spatialgan.errors import ModelError, NotAGeneratorError
 from spatialgan.models.loading import (
     CardLike,
     ModelLike,
-    card_beside,
     load_card,
     load_model,
-    require_model_file,
-    step_in_name,
+    model_file,
 )
-from spatialgan.models.native import is_native
 from spatialgan.records import Progress, Result, no_progress
-from spatialgan.storage import file_hash, fingerprint
-from spatialgan.workflows import cache
-from spatialgan.workflows.executor import Workers, shared
-
-MODELS_WORTH_WORKERS = 4
-
-
-class PassedOver(Result):
-    model: str
-    reason: str
-
-
-@dataclass(frozen=True)
-class Examination:
-    """All that a diagnosis depends on, besides the model's file."""
-
-    dataset: Dataset
-    card: CardLike | None = None
-    factory: str | None = None
-    seed: int = 0
-    thresholds: Thresholds = DEFAULT_THRESHOLDS
-    confined: bool = False
-
-    def key(self, path: Path) -> str | None:
-        """None where the result cannot be cached, as with a factory, whose code may change unseen."""
-        try:
-            require_model_file(path)
-            parts = [file_hash(path), self.dataset.fingerprint, str(self.seed), self.thresholds.model_dump_json()]
-            if is_native(path):
-                return fingerprint(*parts)
-            source = self.card or card_beside(path)
-            if self.factory or source is None:
-                return None
-            card = load_card(source, self.confined)
-            folder = Path(source).parent if isinstance(source, str | Path) else path.parent
-            region = file_hash(folder / card.training_region) if card.training_region else ""
-            return fingerprint(*parts, card.model_dump_json(), region, str(step_in_name(path)))
-        except (ModelError, OSError):
-            return None
-
-    def recall(self, path: Path) -> Diagnosis | None:
-        stored = cache.recall(self.key(path))
-        return stored and stored.model_copy(update={"model": str(path)})
-
-    def settled(self, path: Path) -> Diagnosis | PassedOver | None:
-        """The result, if it takes no loading."""
-        try:
-            require_model_file(path)
-        except NotAGeneratorError as error:
-            return PassedOver(model=str(path), reason=str(error))
-        except ModelError as error:
-            return broken(str(path), self.dataset, error, step=step_in_name(path))
-        return self.recall(path)
-
-    def measure(
-        self, path: Path, progress: Progress = no_progress, load: Callable[[Path], Generator] | None = None
-    ) -> Diagnosis | PassedOver:
-        """`load` lets a caller use models that it already holds."""
-        dataset = shared(self.dataset)
-        progress(0.0, "Loading the model")
-        try:
-            generator = load(path) if load else load_model(path, self.card, self.factory, self.confined)
-        except NotAGeneratorError as error:
-            return PassedOver(model=str(path), reason=str(error))
-        except MissingCardError as error:
-            draft = draft_card(error.about, dataset).as_toml()
-            return broken(str(path), dataset, error, step=step_in_name(path), draft_card=draft)
-        except ModelError as error:
-            return broken(str(path), dataset, error, step=step_in_name(path))
-        return diagnose_generator(generator, dataset, self.seed, self.thresholds, progress)
-
-    def each(
-        self, paths: Sequence[Path], workers: Workers = Workers(), progress: Progress = no_progress
-    ) -> Iterator[Diagnosis | PassedOver]:
-        """Results as they arrive, the cached ones first."""
-        pending = []
-        for path in paths:
-            if known := self.settled(path):
-                yield known
-            else:
-                pending.append((path, self.key(path)))
-        if len(pending) < MODELS_WORTH_WORKERS and not workers.scheduler:
-            results: Iterable[tuple[int, Diagnosis | PassedOver]] = (
-                (index, self.measure(path, _part(progress, index, len(pending))))
-                for index, (path, _) in enumerate(pending)
-            )
-        else:
-            # A cluster's workers start in another folder.
-            results = workers.run(self.measure, [(path.absolute(),) for path, _ in pending])
-        for done, (index, result) in enumerate(results, 1):
-            path, key = pending[index]
-            if isinstance(result, Diagnosis) and key == self.key(path):  # training may have replaced the file meanwhile
-                cache.remember(key, result)
-            progress(done / len(pending), f"{done} of {len(pending)} models")
-            yield result.model_copy(update={"model": str(path)})
-
-
-def _part(progress: Progress, index: int, count: int) -> Progress:
-    return lambda share, doing: progress((index + share) / count, doing)
+from spatialgan.workflows.examination import Examination, PassedOver
+from spatialgan.workflows.executor import Workers
 
 
 def files_in(sources: Iterable[str | Path]) -> list[Path]:
@@ -154,6 +50,8 @@ class Triage(Result):
     def finding(self) -> str:
         if not self.diagnoses:
             return "None of these files is a generator."
+        if len(self.diagnoses) == 1:
+            return self.diagnoses[0].finding
         count, unwell = len(self.diagnoses), sum(each.verdict != "healthy" for each in self.diagnoses)
         failing = sum(each.verdict == "healthy" and not each.ok for each in self.diagnoses)
         finding = (
@@ -201,8 +99,9 @@ def diagnose(
     data = load_dataset(dataset)
     if not isinstance(model, str | Path):
         return diagnose_generator(load_model(model, card), data, seed, thresholds, progress)
-    path = Path(model) / "model.safetensors" if Path(model).is_dir() else model
-    found = triage(path, data, card=card, factory=factory, seed=seed, thresholds=thresholds, progress=progress)
+    found = triage(
+        model_file(model), data, card=card, factory=factory, seed=seed, thresholds=thresholds, progress=progress
+    )
     if found.passed_over:
         raise NotAGeneratorError(found.passed_over[0].reason)
     return found.diagnoses[0]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from spatialgan.data.grid import block_sum
-from spatialgan.diagnostics.blocks import sums_by
+from spatialgan.data.windows import block_sum
+from spatialgan.diagnostics.arithmetic import sums_by
 from spatialgan.diagnostics.checks.evidence import Check, Evidence
 
 SQUARE = 4

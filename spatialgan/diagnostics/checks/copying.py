@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 
 from spatialgan.data.dataset import Dataset
-from spatialgan.data.grid import Window, block_sum
+from spatialgan.data.windows import Window, block_sum
 from spatialgan.diagnostics.checks.evidence import Check, Evidence
 from spatialgan.diagnostics.reference import reference_for
 

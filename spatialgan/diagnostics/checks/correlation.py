@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spatialgan.diagnostics.blocks import ratio, sums_by
+from spatialgan.diagnostics.arithmetic import ratio, sums_by
 from spatialgan.diagnostics.checks.evidence import Check, Evidence
 
 MOST_ATTRIBUTES = 8

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from spatialgan.diagnostics.blocks import ratio, resampling_weights
+from spatialgan.diagnostics.arithmetic import ratio
+from spatialgan.diagnostics.blocks import resampling_weights
 from spatialgan.diagnostics.conditioning import Trial
 from spatialgan.diagnostics.ground import Ground
 from spatialgan.diagnostics.thresholds import Thresholds

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spatialgan.diagnostics.blocks import sums_by
+from spatialgan.diagnostics.arithmetic import sums_by
 from spatialgan.diagnostics.checks.evidence import Check, Evidence
 
 

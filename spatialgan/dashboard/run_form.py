@@ -1,0 +1,59 @@
+"""The settings of a new run, filled in with a remedy if one was chosen."""
+
+from typing import Any, get_args
+
+import streamlit as st
+
+from spatialgan.dashboard import remedy, results
+from spatialgan.dashboard.state import choose, visit
+from spatialgan.dashboard.text import plain
+from spatialgan.models.card import Arrangement
+from spatialgan.training.settings import DEFAULT_MISMATCH_WEIGHT, DEFAULT_PAIRED_WEIGHT, DEFAULT_STEPS, TrainSettings
+from spatialgan.workflows import background
+
+
+def run_form() -> None:
+    here = visit()
+    dataset = here.dataset
+    start, origin = st.session_state.get("advised", (TrainSettings(), None))
+    if origin:
+        st.info(f"These settings are the remedy for {plain(origin)}.", icon=":material/build:")
+    settings: dict[str, Any] = {}
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        name = st.text_input("Run name", "remedy" if origin else dataset.name, width=200)
+        hint = "Where the condition enters: the generator alone, both networks' inputs, or the discriminator's score."
+        settings["arrangement"] = st.selectbox(
+            "Arrangement", get_args(Arrangement), get_args(Arrangement).index(start.arrangement), help=hint, width=170
+        )
+        settings["steps"] = st.number_input("Steps", 1, 1_000_000, start.steps or DEFAULT_STEPS, 100, width=140)
+        blind, same = settings["arrangement"] == "generator-only", settings["arrangement"] == start.arrangement
+        with st.popover("More settings"):
+            hint = "How much the discriminator is trained to reject real patches under another patch's condition."
+            mismatch = start.mismatch_weight if same else DEFAULT_MISMATCH_WEIGHT * (not blind)
+            settings["mismatch_weight"] = st.number_input(
+                "Mismatch weight", 0.0, 1000.0, mismatch, 0.25, help=hint, disabled=blind
+            )
+            hint = (
+                "The weight of a loss that compares output and data cell by cell. At 0 the discriminator alone teaches."
+            )
+            settings["paired_weight"] = st.number_input(
+                "Paired weight",
+                0.0,
+                1e4,
+                start.paired_weight if same else DEFAULT_PAIRED_WEIGHT * (not blind),
+                10.0,
+                help=hint,
+            )
+            settings["paired_loss"] = st.selectbox("Paired loss", ("likelihood", "l1"), int(start.paired_loss == "l1"))
+            settings["projection"] = st.selectbox(
+                "Projection", ("per-cell", "pooled"), int(start.projection == "pooled")
+            )
+            settings["holdout"] = st.slider("Ground held out", 0.0, 0.5, start.holdout, 0.01, format="percent")
+            settings["seed"] = st.number_input("Seed", 0, 2**32 - 1, start.seed)
+        if st.button("Start training", type="primary", icon=":material/play_arrow:"):
+            folder = here.workspace.new_folder("runs", name)
+            if origin:
+                remedy.remember_origin(folder, origin)
+            background.start_run(dataset, folder, results.is_upload(dataset.source), **settings)
+            st.session_state.pop("advised", None)
+            choose(run=f"run: {folder.name}")

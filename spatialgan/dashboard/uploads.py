@@ -1,0 +1,40 @@
+"""Saving uploaded files under safe names."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Protocol
+
+from spatialgan.data import rasters
+from spatialgan.data.loading import POINT_SUFFIXES, SIDECAR_SUFFIXES
+from spatialgan.errors import DataError
+from spatialgan.models.loading import SUFFIXES
+from spatialgan.storage import replacing
+
+DATA_SUFFIXES = (*rasters.SUFFIXES, *POINT_SUFFIXES, *SIDECAR_SUFFIXES, ".toml")
+
+
+class Upload(Protocol):
+    name: str
+
+    def getbuffer(self) -> memoryview: ...
+
+
+def safe_name(name: str) -> str:
+    """A file name that stays in its folder and is not hidden."""
+    cleaned = re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", name).strip(". ")
+    return cleaned.encode()[-150:].decode(errors="ignore") or "unnamed"
+
+
+def save_uploads(uploads: Iterable[Upload], folder: Path, keep_folders: bool = False) -> list[Path]:
+    saved: list[Path] = []
+    for upload in uploads:
+        parts = [safe_name(part) for part in re.split(r"[/\\]", upload.name) if part.strip(". ")] or ["unnamed"]
+        path = folder.joinpath(*(parts[-8:] if keep_folders else parts[-1:]))
+        if path in saved:
+            raise DataError(f"Two of the files are called {path.name}; rename one.")
+        with replacing(path) as partial:
+            # Anything else keeps only its name. GDAL would follow what a .vrt, .ovr, .msk or .xml file points to.
+            partial.write_bytes(upload.getbuffer() if path.suffix.lower() in (*DATA_SUFFIXES, *SUFFIXES) else b"")
+        saved.append(path)
+    return saved
