@@ -34,8 +34,8 @@ with st.container(horizontal=True, vertical_alignment="center"):
     widgets.metric("noise ratio", number(found.noise.ratio))
     widgets.metric("noise sensitivity", f"{found.noise.sensitivity:.0%}")
     hint = "Projection with ever more weight on mismatched pairs. A comparison on this data set trains these runs."
-    sweeping = st.toggle("Mismatch sweep", disabled=not swept, help=hint)
-if sweeping:
+    sweeping = st.toggle("Mismatch sweep", key="mismatch sweep", disabled=not swept, help=hint)
+if sweeping and swept:
     sweep = assemble(swept, [here.diagnosis(run.model_path) for run in swept], dataset)
     paths["rising mismatch weight"] = mismatch_path(sweep.mismatch_path)
 caption = "A model that matches the data sits on the star. Points beyond the frame are drawn on its edge."

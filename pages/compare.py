@@ -44,7 +44,7 @@ def show(comparison: Comparison, summary: str) -> None:
             "One sample of each, before any mask, on one colour scale.",
         )
     if comparison.metrics:
-        left, right = st.columns(2, gap="medium")
+        left, right = widgets.side_by_side()
         with left:
             gap = groups_over_steps(comparison.metrics, "gap", "real score − mismatched score")
             widgets.chart(gap, "gaps", "A discriminator that never sees the condition stays at exactly 0.")

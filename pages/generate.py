@@ -27,15 +27,15 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
         width=280,
         help="Any data set with the model's covariates. It needs no target.",
     )
-    seed = st.number_input("Seed", 0, 2**32 - 1, width=130)
+    seed = st.number_input("Seed", 0, 2**32 - 1, key="seed", persist_state="session", width=130)
 dataset, generator = results.dataset_of(here.catalogue.datasets[region]), results.generator_of(path)
 generator.require_fit(dataset)
 notes = novelty_notes(generator.card, dataset)
 with title:
     widgets.headline(f"{dataset.name} is {'partly unlike' if notes else 'within'} what this model was trained for.")
 caution = st.empty()
-for note in notes:
-    st.warning(plain(note), icon=":material/warning:")
+if notes:
+    st.warning("\n\n".join(map(plain, notes)), icon=":material/warning:")
 widgets.chart(
     generated_maps(dataset, results.preview_of(path, dataset, seed)),
     "preview",
@@ -52,19 +52,19 @@ widgets.section("Write files")
 with st.container(horizontal=True, vertical_alignment="bottom"):
     summary = (
         st.selectbox(
-            "Bands", ("one per sample", "mean and quantiles"), width=190, help="The quantiles are 5%, 50% and 95%."
+            "Bands", ("one per sample", "mean and quantiles"), width=170, help="The quantiles are 5%, 50% and 95%."
         )
         != "one per sample"
     )
-    samples = st.number_input("Samples", 2 if summary else 1, limits.SAMPLES, 32 if summary else 1, width=130)
-    points = POINTS[st.selectbox("Points", list(POINTS), disabled=summary, width=140)] if not summary else None
+    samples = st.number_input("Samples", 2 if summary else 1, limits.SAMPLES, 32 if summary else 1, width=110)
+    points = POINTS[st.selectbox("Points", list(POINTS), disabled=summary, width=110)] if not summary else None
     total = st.number_input(
         "Known total",
         1.0,
         value=None,
         format="%g",
         placeholder="none",
-        width=150,
+        width=120,
         help="Scale each sample to add up to this.",
     )
     key = f"generated {(path, results.model_stamp(path), region, seed, summary, samples, points, total)}"

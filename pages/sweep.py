@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 import streamlit as st
 
 from spatialgan.dashboard import results, widgets
@@ -10,7 +11,7 @@ from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
 from spatialgan.diagnostics.preview import busy_tiles, tile_sample
 from spatialgan.diagnostics.sweep import edited, middle_square
-from spatialgan.figures.curves import response_figure, sweep_figure
+from spatialgan.figures.curves import level_order, response_figure, sweep_figure
 from spatialgan.figures.maps import tile_maps
 from spatialgan.figures.panels import top_of
 
@@ -43,17 +44,18 @@ def explore() -> None:
             paint(tile, str(window), band, output_of, top)
         return
     with sweeping:
-        labels = list(sweep.labels)
+        labels = [sweep.labels[level] for level in level_order(sweep.expected or sweep.generated, finding.categorical)]
+        middle = middle_square(generator.card.tile)
         if st.session_state.get("level") not in labels:
-            st.session_state["level"] = labels[-1]
+            st.session_state["level"] = sweep.furthest_from(np.nan_to_num(original)[middle].mean())
         if len(labels) > 1:
             st.select_slider("Set the middle of the tile to", labels, key="level", format_func=plain)
-        level = labels.index(st.session_state["level"])
-        changed = edited(tile, band, sweep.values[level], middle_square(generator.card.tile))
+        level = sweep.labels.index(st.session_state["level"])
+        changed = edited(tile, band, sweep.values[level], middle)
         outputs = {"output as it is": original, "output after the edit": output_of(changed)}
         maps = tile_maps(dataset, band, changed.covariates[0, band], outputs, top)
         widgets.chart(maps, "tile", "The same noise in both, before any mask.")
-        left, right = st.columns(2, gap="medium")
+        left, right = widgets.side_by_side(len(labels))
         with left:
             drawn = sweep_figure(sweep, finding.name, finding.categorical, level)
             widgets.chart(drawn, "sweep", "This tile under fixed noise, at every level.")

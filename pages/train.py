@@ -46,8 +46,8 @@ def draw() -> None:
             choose("Diagnosis", model=name)
     if plan.note:
         st.caption(plain(plan.note))
-    left, right = st.columns(2, gap="medium")
-    if any("sweeps" in entry for entry in metrics):
+    if probe := next((entry["sweeps"] for entry in metrics if "sweeps" in entry), None):
+        left, right = widgets.side_by_side(len(probe[covariate.name]["labels"]))
         with left:
             widgets.chart(
                 forming_figure(metrics, covariate.name, covariate.categorical),

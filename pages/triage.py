@@ -36,7 +36,7 @@ def add_folder() -> None:
 
 
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    chosen = widgets.pick("Folder", list(folders), "folder", width=240) if folders else None
+    chosen = widgets.pick("Folder", list(folders), "folder", width=230) if folders else None
     wanted = st.multiselect(
         "Verdicts",
         list(VERDICTS),
@@ -44,9 +44,9 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
         key="verdicts",
         placeholder="all",
         persist_state="session",
-        width=200,
+        width=180,
     )
-    search = st.text_input("Name contains", width=160)
+    search = st.text_input("Name contains", key="search", persist_state="session", width=150)
 if not here.read_only:
     with (
         st.expander(

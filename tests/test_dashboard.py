@@ -11,6 +11,8 @@ from streamlit.testing.v1 import AppTest
 from spatialgan.dashboard.router import PAGES
 from spatialgan.dashboard.uploads import save_uploads
 from spatialgan.dashboard.workspace import Workspace
+from spatialgan.figures.numbers import figure_table
+from spatialgan.figures.style import BLUE, axis, by_level, level_axis, line
 from spatialgan.models.loading import load_card
 from tests.making import TOWN_CARD, wait_for
 
@@ -69,3 +71,12 @@ def test_runs_with_one_name_get_their_own_folders_and_clearing_spares_the_users(
     (tmp_path / "runs" / "mine").mkdir()
     workspace.clear()
     assert [path.name for path in (tmp_path / "runs").iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize("count", [3, 22])
+def test_the_csv_has_whole_class_names_however_short_the_ticks_are(count):
+    labels = [
+        f"Land principally occupied by agriculture & <other> things, with areas of kind {n}" for n in range(count)
+    ]
+    drawn = by_level([line("generated", range(count), range(count), BLUE)], level_axis(labels), axis())
+    assert labels in figure_table(drawn)[["x", "y"]].T.to_numpy().tolist()

@@ -100,6 +100,12 @@ def add_model(page, *files):
     settle(page)
 
 
+def share_link(page):
+    page.get_by_text("Share this view").click()
+    press(page, "Make a read-only link")
+    return page.get_by_test_id("stCode").inner_text().strip()
+
+
 def train(page, steps):
     go_to(page, "Train")
     page.get_by_role("spinbutton", name="Steps").fill(str(steps))
@@ -142,6 +148,8 @@ def test_explore(visit, address, tmp_path):
         table = pd.read_csv(io.BytesIO(download(page, page.locator(".st-key-csv-tile button").first)))
         return table[table.series == "output after the edit"].value.sum()
 
+    page.get_by_role("slider").press("End")
+    settle(page)
     as_centre = edited_total()
     page.get_by_role("slider").press("Home")
     settle(page)
@@ -159,6 +167,7 @@ def test_explore(visit, address, tmp_path):
     caption = page.get_by_text("The painted area held")
     before, after = map(int, re.findall(r"\d+", caption.inner_text().replace(",", "")))
     assert before > 500 and after < 0.1 * before
+    expect(visit(share_link(page)).get_by_text("The painted area held")).to_have_text(caption.inner_text())
 
     go_to(page, "Generate")
     select(page, "Points", "CSV")
@@ -189,9 +198,7 @@ def test_present(visit, address, tmp_path):
     says_offline(visit, tmp_path / "report.html", "demo: flat is flat")
     page.keyboard.press("Escape")
 
-    page.get_by_text("Share this view").click()
-    press(page, "Make a read-only link")
-    link = page.get_by_test_id("stCode").inner_text().strip()
+    link = share_link(page)
     reviewer = visit(link)
     says(reviewer, "Healthy: demo: healthy.")
     go_to(reviewer, "Diagnosis")
@@ -227,6 +234,9 @@ def test_triage(visit, address, tmp_path):
     expect(page.get_by_text("It went wrong at step 300, where it turned inverted. Keep step 200")).to_be_visible()
     table = pd.read_csv(io.BytesIO(download(page, page.get_by_role("button", name="Table as CSV"))))
     assert table.verdict.tolist() == ["inverted", "weak", "healthy"]
+    page.locator(".dvn-scroller").click(position={"x": 57, "y": 95})  # the second row's 'open'
+    says(page, "follows its condition, but too little")
+    go_to(page, "Triage")
     press(page, "Apply the fix")
     says(page, "This model follows its condition, and its noise matters")
     expect(page.get_by_text("before: ↘ inverted")).to_be_visible()

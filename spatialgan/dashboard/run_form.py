@@ -20,10 +20,10 @@ def run_form() -> None:
         st.info(f"These settings are the remedy for {plain(origin)}.", icon=":material/build:")
     settings: dict[str, Any] = {}
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        name = st.text_input("Run name", "remedy" if origin else dataset.name, width=200)
+        name = st.text_input("Run name", "remedy" if origin else dataset.name, width=170)
         hint = "Where the condition enters: the generator alone, both networks' inputs, or the discriminator's score."
         settings["arrangement"] = st.selectbox(
-            "Arrangement", get_args(Arrangement), get_args(Arrangement).index(start.arrangement), help=hint, width=170
+            "Arrangement", get_args(Arrangement), get_args(Arrangement).index(start.arrangement), help=hint, width=150
         )
         settings["steps"] = st.number_input("Steps", 1, 1_000_000, start.steps or DEFAULT_STEPS, 100, width=140)
         blind, same = settings["arrangement"] == "generator-only", settings["arrangement"] == start.arrangement

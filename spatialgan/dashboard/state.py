@@ -35,7 +35,10 @@ VIEW_KEYS = (
     "picked",
     "folder",
     "verdicts",
+    "search",
     "run",
+    "mismatch sweep",
+    "seed",
 )
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import plotly.graph_objects as go
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from spatialgan.dashboard import results
 from spatialgan.dashboard.state import visit
@@ -15,7 +16,7 @@ from spatialgan.diagnostics.conditioning import Conditioning
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.verdicts import Verdict, labelled
 from spatialgan.errors import SpatialGanError
-from spatialgan.figures.style import toolbar
+from spatialgan.figures.style import MOST_LEVELS_ACROSS, toolbar
 from spatialgan.figures.tables import HELP
 from spatialgan.report.templates import rows_table
 from spatialgan.storage import workspace_folder
@@ -84,12 +85,19 @@ def chart(figure: go.Figure, key: str, caption: str = "", **options: Any) -> Any
 
         return as_csv(figure_table(figure))
 
-    event = st.plotly_chart(figure, key=f"chart-{key}", config=toolbar(figure, key), **options)
+    with st.container(horizontal_alignment="center"):
+        width: Any = figure.layout.width or "stretch"
+        event = st.plotly_chart(figure, key=f"chart-{key}", width=width, config=toolbar(figure, key), **options)
     with st.container(horizontal=True, wrap=False, vertical_alignment="center"):
         st.caption(plain(caption) or "&nbsp;", width="stretch")
         hint = "The numbers behind this figure. The camera above it saves it as SVG."
         download("CSV", numbers, f"{key}.csv", mime="text/csv", key=f"csv-{key}", help=hint, type="tertiary")
     return event
+
+
+def side_by_side(levels: int = 0) -> Sequence[DeltaGenerator]:
+    """Two columns or, for figures that list many levels down their side, two rows."""
+    return st.columns(2, gap="medium") if levels <= MOST_LEVELS_ACROSS else (st.container(), st.container())
 
 
 def pick(label: str, options: Sequence[str], key: str, default: str | None = None, **more: Any) -> str:

@@ -17,7 +17,7 @@ from spatialgan.diagnostics.sweep import edited, middle_square
 from spatialgan.models.generator import Generator
 
 MAP_SIDE = 512
-GRID_LEVELS, GRID_SEEDS = 9, 3
+GRID_CLASSES, GRID_SEEDS = 6, 3
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,8 @@ def noise_by_level(generator: Generator, dataset: Dataset, band: int) -> tuple[n
     """(noise seeds, levels, rows, columns): the edited middle of the busiest tile, with the levels' labels."""
     ground = all_ground(generator, dataset)
     tile, levels = dataset.study.scene.tiles(busy_tiles(generator, dataset)[:1]), ground.reference.levels[band]
-    shown = np.sort(np.argsort(-np.bincount(ground.levels[band], minlength=len(levels)), kind="stable")[:GRID_LEVELS])
+    by_area = np.argsort(-np.bincount(ground.levels[band], minlength=len(levels)), kind="stable")
+    shown = np.sort(by_area[:GRID_CLASSES] if levels.covariate.categorical else by_area)
     side = generator.card.tile
     middle, stride = slice(side // 4, side - side // 4), max(1, side // 128)
     tiles = [edited(tile, band, levels.values[level], middle_square(side)) for level in shown]

@@ -24,6 +24,10 @@ class Sweep(Result):
     amplitude: float = NAN
     log_amplitude: float = NAN
 
+    def furthest_from(self, mean: float) -> str:
+        """The level that should change a place with this mean the most."""
+        return self.labels[np.abs(np.subtract(self.expected or self.generated, mean)).argmax()]
+
     def finding(self, covariate: str) -> str:
         def span(means: tuple[float, ...]) -> str:
             return " to ".join(f"{mean:,.0f}" if mean >= 10 else f"{mean:.2g}" for mean in (min(means), max(means)))

@@ -70,8 +70,8 @@ def collapse_figure(models: Mapping[str, Diagnosis], paths: Mapping[str, Sequenc
     for position, (name, steps) in enumerate((paths or {}).items()):
         arrows = {"symbol": "arrow", "angleref": "previous", "size": 9, "color": (BLUE, SERIES[7])[position % 2]}
         far_end = max(steps, key=lambda step: math.dist(step[1:], (1, 1)), default=None)
-        ends = [f"  {text(step[0])}" if step is far_end else "" for step in steps]
-        options = {"mode": "lines+markers+text", "marker": arrows, "text": ends, "textposition": "middle right"}
+        ends = [text(step[0]) if step is far_end else "" for step in steps]
+        options = {"mode": "lines+markers+text", "marker": arrows, "text": ends, "textposition": "top center"}
         traces += [_trace(name, steps, str(arrows["color"]), **options)] if len(steps) > 1 else []
     by_verdict: dict[Verdict, list[Step]] = {}
     for name, diagnosis in models.items():

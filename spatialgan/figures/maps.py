@@ -8,8 +8,8 @@ import plotly.graph_objects as go
 
 from spatialgan.data.dataset import Dataset
 from spatialgan.diagnostics.preview import MAP_SIDE, Preview
-from spatialgan.figures.panels import amount_panel, covariate_panel, heatmap, panels_figure, top_of
-from spatialgan.figures.style import CLEAR, figure, text
+from spatialgan.figures.panels import BAR_WIDTH, amount_panel, covariate_panel, heatmap, panels_figure, top_of
+from spatialgan.figures.style import CLEAR, figure, wrapped
 
 
 def unit_of(dataset: Dataset) -> str:
@@ -33,7 +33,7 @@ def model_maps(dataset: Dataset, band: int, previews: Mapping[str, Preview], obs
         amount_panel(name, cells, top, scene.forbidden & scene.inside, unit_of(dataset) if name == last else None)
         for name, cells in amounts.items()
     ]
-    return panels_figure(panels, len(panels) if len(panels) <= 4 else 3, 250 if len(panels) >= 4 else 300, first.grid)
+    return panels_figure(panels, *((2, 300) if len(panels) in (2, 4) else (3, 250)), first.grid)
 
 
 def data_maps(dataset: Dataset, band: int, overlay: bool = False) -> go.Figure:
@@ -49,7 +49,7 @@ def data_maps(dataset: Dataset, band: int, overlay: bool = False) -> go.Figure:
             under = panels[0][0] | {"name": "overlay", "opacity": 0.6, "showscale": False}
             panels.append([under, heatmap("target over covariate", np.where(total > 0, total, np.nan), **shades)])
         panels.append(amount_panel("observed", np.where(scene.inside, total, np.nan), top, forbidden, unit_of(dataset)))
-    return panels_figure(panels, len(panels), 300, dataset.grid.part(shown))
+    return panels_figure(panels, len(panels), 320 if len(panels) < 3 else 260, dataset.grid.part(shown))
 
 
 def tile_maps(
@@ -61,7 +61,7 @@ def tile_maps(
         for name, cells in outputs.items()
     ]
     panels = panels if covariate is None else [covariate_panel(dataset, band, covariate), *panels]
-    return panels_figure(panels, len(panels), 270)
+    return panels_figure(panels, len(panels), 250)
 
 
 def generated_maps(dataset: Dataset, preview: Preview) -> go.Figure:
@@ -72,7 +72,7 @@ def generated_maps(dataset: Dataset, preview: Preview) -> go.Figure:
         "generated", np.where(forbidden, 0, preview.after_mask), top_of(preview.after_mask), forbidden, unit_of(dataset)
     )
     return panels_figure(
-        [covariate_panel(dataset, 0, np.where(scene.inside, scene.covariates[0], np.nan)), sample], 2, 330, preview.grid
+        [covariate_panel(dataset, 0, np.where(scene.inside, scene.covariates[0], np.nan)), sample], 2, 320, preview.grid
     )
 
 
@@ -93,7 +93,7 @@ def canvas_figure(dataset: Dataset, band: int, covariate: np.ndarray) -> go.Figu
         "showlegend": False,
         "hoverinfo": "skip",
     }
-    drawn = panels_figure([[*covariate_panel(dataset, band, covariate), lattice | unseen]], 1, 330)
+    drawn = panels_figure([[*covariate_panel(dataset, band, covariate), lattice | unseen]], 1, 300)
     drawn.layout.dragmode = "lasso"
     return drawn
 
@@ -112,6 +112,14 @@ def sample_grid(samples: np.ndarray, labels: Sequence[str], unit: str) -> go.Fig
         places = {"tickvals": [step * position + side / 2 for position in range(len(names))], "ticktext": list(names)}
         return places | {"showgrid": False, "zeroline": False, "constrain": "domain", "automargin": True}
 
-    across = ticks([text(label, 18) for label in labels]) | {"side": "top"}
-    down = ticks([f"noise {seed + 1}" for seed in range(seeds)]) | {"autorange": "reversed", "scaleanchor": "x"}
-    return figure([picture], 460, xaxis=across, yaxis=down, plot_bgcolor=CLEAR)
+    across = ticks([wrapped(label, 13, 3) for label in labels]) | {
+        "side": "top",
+        "tickangle": 0,
+        "tickfont": {"size": 11},
+    }
+    down = ticks([f"noise {seed + 1}" for seed in range(seeds)]) | {
+        "autorange": "reversed",
+        "scaleanchor": "x",
+        "constraintoward": "top",
+    }
+    return figure([picture], 390, width=110 * levels + 2 * BAR_WIDTH, xaxis=across, yaxis=down, plot_bgcolor=CLEAR)

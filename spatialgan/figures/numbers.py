@@ -22,13 +22,13 @@ def figure_table(figure: go.Figure) -> pd.DataFrame:
             part = pd.DataFrame(
                 {
                     "series": name,
-                    "x": _labelled(trace.x, figure.layout.xaxis),
-                    "y": _labelled(trace.y, figure.layout.yaxis),
+                    "x": _labelled(trace.x, figure.layout.meta.get("xaxis")),
+                    "y": _labelled(trace.y, figure.layout.meta.get("yaxis")),
                 }
             )
             parts.append(part.assign(y=part.y + trace.base, low=trace.base) if getattr(trace, "base", None) else part)
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
 
-def _labelled(places: tuple, axis: go.layout.XAxis | go.layout.YAxis) -> list:
-    return [html.unescape(axis.ticktext[place]) for place in places] if axis.ticktext else list(places)
+def _labelled(places: tuple, levels: list[str] | None) -> list:
+    return [levels[place] for place in places] if levels else list(places)

@@ -21,6 +21,7 @@ FORBIDDEN_KEY = "#b7d1e7"  # that tint over an empty cell, whatever the page's o
 FAMILIAR = {
     r"water|lake|sea\b|river|ocean": ("#5aa9e6", "#2f78bd", "#9bd0f5"),
     r"forest|wood|conifer": ("#2e7d4f", "#1b5535", "#5ba36f", "#86b98a"),
+    r"green|park|leisure": ("#8fce8f", "#c4e3b5"),
     r"centre|center|^continuous urban": ("#8c2440",),
     r"suburb|urban|built": ("#e39a7b", "#c9667a"),
     r"field|arable|farm|crop": ("#ebe0a9", "#d9c566"),
@@ -28,6 +29,7 @@ FAMILIAR = {
 }
 SPARE = tuple(qualitative.Safe[:10] + qualitative.Dark24)
 HOVER_NAMES_UP_TO = 128 * 128
+BAR_WIDTH = 110
 
 
 @lru_cache(maxsize=4)
@@ -175,20 +177,12 @@ def panels_figure(
             layout["annotations"].append({"text": panel[0]["name"], "showarrow": False} | place)
         for trace in panel:
             bar: dict[str, Any] = {"thickness": 10, "len": 0.9 / rows, "y": sum(y) / 2, "outlinewidth": 0}
-            if trace.get("showscale") and "colorbar" not in trace:  # a covariate's own scale goes below its panel
-                bar = {
-                    "orientation": "h",
-                    "thickness": 8,
-                    "x": sum(x) / 2,
-                    "len": 0.8 / columns,
-                    "y": y[0],
-                    "yanchor": "top",
-                    "ypad": 2,
-                    "outlinewidth": 0,
-                }
+            if "colorbar" not in trace:  # a covariate's own scale goes to the left of its panel
+                bar |= {"x": 0, "xanchor": "right"}
             placed = {"colorbar": trace.get("colorbar", {}) | bar} if trace.get("showscale") else {}
             traces.append(trace | {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"} | placed)
-    keys = sum(trace["type"] == "scatter" for trace in traces)
+    names = [trace["name"] for trace in traces if trace["type"] == "scatter" and "name" in trace]
+    keys, per_line = len(names), 2 if any(len(name) > 26 for name in names) else 4
     legend = {
         "orientation": "h",
         "x": 1,
@@ -199,4 +193,11 @@ def panels_figure(
         "itemdoubleclick": False,
     }
     legend |= {"x": 0, "xanchor": "left", "font": {"size": 10}} if keys > 8 else {}
-    return figure(traces, rows * row_height + 60 + 22 * (keys // 4), legend=legend, showlegend=bool(keys), **layout)
+    return figure(
+        traces,
+        rows * row_height + 60 + 20 * (keys // per_line),
+        width=columns * row_height + BAR_WIDTH,
+        legend=legend,
+        showlegend=bool(keys),
+        **layout,
+    )

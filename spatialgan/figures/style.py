@@ -2,6 +2,7 @@
 
 import html
 import math
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -33,7 +34,7 @@ VERDICT_COLOURS: dict[Verdict, str] = {
     "inconclusive": GREY,
     "broken": "#cc3344",
 }
-LONGEST_LABEL = 26
+LONGEST_LABEL = 44
 MOST_LEVELS_ACROSS = 10
 
 
@@ -42,6 +43,10 @@ def text(value: str, longest: int | None = None) -> str:
     if longest and len(value) > longest:
         value = f"{value[: longest - 9]}…{value[-8:]}"
     return html.escape(value, quote=False)
+
+
+def wrapped(label: str, width: int, lines: int) -> str:
+    return "<br>".join(map(text, textwrap.wrap(label, width, max_lines=lines, placeholder="…")))
 
 
 def faded(colour: str, opacity: float = 0.2) -> str:
@@ -56,9 +61,18 @@ def group_colour(name: str, position: int) -> str:
 def figure(traces: Sequence[Trace], height: int = 320, **layout: Any) -> go.Figure:
     shared = {
         "height": height,
-        "margin": {"l": 10, "r": 10, "t": 34, "b": 10},
+        "margin": {"l": 10, "r": 10, "t": 28, "b": 10},
         "modebar": {"bgcolor": CLEAR, "color": GREY, "activecolor": BLUE},
-        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
+        "legend": {
+            "orientation": "h",
+            "x": 0,
+            "xref": "container",
+            "y": 0,
+            "yref": "container",
+            "traceorder": "normal",
+        },
+        # Ticks may be shortened, so the levels' whole names are kept here for the CSV.
+        "meta": {name: layout[name].pop("levels") for name in ("xaxis", "yaxis") if "levels" in layout.get(name, {})},
     }
     # Validating every property would take longer than the diagnosis; the tests validate instead.
     return go.Figure({"data": list(traces), "layout": shared | layout}, _validate=False)
@@ -81,8 +95,9 @@ def axis(title: str = "", **options: Any) -> dict[str, Any]:
 
 def level_axis(labels: Sequence[str], title: str = "") -> dict[str, Any]:
     """Levels stand at 0, 1, 2 and so on, so that two with one label are never merged."""
-    ticks = {"tickvals": list(range(len(labels))), "ticktext": [text(label, LONGEST_LABEL) for label in labels]}
-    return axis(title, range=[-0.5, len(labels) - 0.5], zeroline=False, showgrid=False, **ticks)
+    width, lines = (14, 4) if len(labels) <= MOST_LEVELS_ACROSS else (26, 2)
+    ticks = {"tickvals": list(range(len(labels))), "ticktext": [wrapped(label, width, lines) for label in labels]}
+    return axis(title, range=[-0.5, len(labels) - 0.5], zeroline=False, showgrid=False, levels=list(labels), **ticks)
 
 
 def by_level(
@@ -97,13 +112,13 @@ def by_level(
         changes = {"x": trace["y"], "y": trace["x"], "orientation": "h"} | (
             {"fill": "tonextx"} if "fill" in trace else {}
         )
-        turned.append(trace | changes | ({"xaxis": "x2", "yaxis": "y"} if "yaxis" in trace else {}))
+        turned.append(
+            trace | changes | {"cliponaxis": False} | ({"xaxis": "x2", "yaxis": "y"} if "yaxis" in trace else {})
+        )
     second = {"xaxis2": layout["yaxis2"] | {"overlaying": "x", "side": "top"}} if "yaxis2" in layout else {}
-    below = {"orientation": "h", "x": 0, "xref": "container", "y": 0, "yref": "container", "traceorder": "normal"}
+    row = 27 if any("<br>" in tick for tick in levels["ticktext"]) else 17
     side = levels | {"tickfont": {"size": 10}, "title": {"text": ""}}
-    return figure(
-        turned, height - 170 + 17 * count, xaxis=values, yaxis=side, hovermode="y unified", legend=below, **second
-    )
+    return figure(turned, height - 170 + row * count, xaxis=values, yaxis=side, hovermode="y unified", **second)
 
 
 def line(

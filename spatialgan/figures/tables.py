@@ -1,5 +1,6 @@
 """Results as rows of plain text, and the line of help for each statistic."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -141,11 +142,14 @@ def group_rows(groups: Mapping[str, Sequence[Entry]]) -> Rows:
     rows = []
     for name, entries in groups.items():
         measured = [entry.diagnosis.conditioning for entry in entries if entry.diagnosis.conditioning]
+        verdicts = Counter(entry.diagnosis.verdict for entry in entries)
         failed = dict.fromkeys(check for entry in entries for check in entry.diagnosis.failed_checks)
         rows.append(
             {
                 "model": name,
-                "verdicts": ", ".join(labelled(entry.diagnosis.verdict) for entry in entries),
+                "verdicts": ", ".join(
+                    labelled(verdict) + f" × {count}" * (len(entries) > 1) for verdict, count in verdicts.most_common()
+                ),
                 "gain": span([found.gain for found in measured]),
                 "noise ratio": span([found.noise.ratio for found in measured]),
                 "failed checks": ", ".join(failed) or "none",
