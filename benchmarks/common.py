@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 import rasterio
+import tomli_w
 from rasterio.windows import Window
 
-from spatialgan.data.town import LAKE, town
+from spatialgan.data.town import LAKE, smooth_field, town
 
 SHARED = Path(__file__).parents[2] / "shared"
 BERLIN = SHARED / "data" / "berlin"
@@ -48,6 +49,31 @@ def write_country(folder, side):
             for row in range(0, side, len(strip)):
                 raster.write(strip[: side - row], 1, window=Window(0, row, side, min(len(strip), side - row)))
     (folder / "dataset.toml").write_text(DATASET_FILE)
+    return folder / "dataset.toml"
+
+
+def write_wide(folder, side, points):
+    """Twenty classes, nine continuous covariates of which two matter, and a CSV of about `points` points."""
+    folder.mkdir(parents=True, exist_ok=True)
+    random, grid, covariates, log_rate = np.random.default_rng(1), town().grid, [], np.zeros((side, side))
+    for band in range(10):
+        cells = smooth_field(random, (side, side), 6 + 3 * band).astype(np.float32)
+        if band == 0:
+            cells = np.digitize(cells, np.linspace(-2, 2, 19)).astype(np.uint8)
+        log_rate += random.normal(size=20)[cells] if band == 0 else 0.5 * cells * (band < 3)
+        profile = {"crs": grid.crs, "transform": grid.transform, "dtype": cells.dtype, "tiled": True}
+        with rasterio.open(
+            folder / f"{band}.tif", "w", "GTiff", side, side, 1, compress="deflate", **profile
+        ) as raster:
+            raster.write(cells, 1)
+        covariates.append(
+            {"name": f"band {band}", "path": f"{band}.tif", "kind": "continuous" if band else "categorical"}
+        )
+    rate = np.exp(log_rate + 0.5 * smooth_field(random, (side, side), 2)).ravel()
+    places = np.divmod(np.repeat(np.arange(rate.size), random.poisson(rate * points / rate.sum())), side)
+    x, y = grid.coordinates(*(each + random.random(len(each)) for each in places))
+    np.savetxt(folder / "points.csv", np.column_stack([x, y]), "%.2f", ",", header="x,y", comments="")
+    (folder / "dataset.toml").write_text(tomli_w.dumps({"target": {"path": "points.csv"}, "covariates": covariates}))
     return folder / "dataset.toml"
 
 

@@ -38,10 +38,11 @@ def show(comparison: Comparison, summary: str) -> None:
     firsts = {name: entries[0].diagnosis for name, entries in groups.items() if entries[0].diagnosis.conditioning}
     if firsts:
         previews = {name: results.preview_of(Path(each.model), dataset) for name, each in firsts.items()}
-        widgets.chart(
+        widgets.maps(
             model_maps(dataset, band, previews),
             "comparison-maps",
             "One sample of each, before any mask, on one colour scale.",
+            dataset,
         )
     if comparison.metrics:
         left, right = widgets.side_by_side()

@@ -21,7 +21,7 @@ if not here.read_only:
 dataset = here.dataset
 band = widgets.pick_covariate()
 size = f"{dataset.name}: {dataset.grid.height:,} × {dataset.grid.width:,} cells of {dataset.grid.length(1)}."
-widgets.chart(data_maps(dataset, band), "data-maps", size)
+widgets.maps(data_maps(dataset, band), "data-maps", size, dataset)
 if not dataset.target:
     with title:
         widgets.headline("This data set has no target, so it serves for generating and for sweeps.")

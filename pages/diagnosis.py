@@ -71,7 +71,7 @@ st.html(shapes_table(verdict))
 if found:
     widgets.section("Where it puts things")
     maps = model_maps(dataset, band, {"generated": results.preview_of(path, dataset)})
-    widgets.chart(maps, "maps", "One sample. Drag to zoom all the maps together.")
+    widgets.maps(maps, "maps", "One sample. Drag to zoom all the maps together.", dataset)
 
     widgets.section("Other checks", "These stand apart from the verdict, which is about conditioning alone.")
     widgets.table(tables.check_rows(diagnosis.checks))

@@ -36,10 +36,11 @@ with title:
 caution = st.empty()
 if notes:
     st.warning("\n\n".join(map(plain, notes)), icon=":material/warning:")
-widgets.chart(
+widgets.maps(
     generated_maps(dataset, results.preview_of(path, dataset, seed)),
     "preview",
     "A preview. The files draw their own noise.",
+    dataset,
 )
 if here.dataset.target and (found := here.conditioning()) and found.verdict not in ("healthy", "inconclusive"):
     caution.warning(

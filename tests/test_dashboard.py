@@ -1,17 +1,22 @@
 """The pages without a browser, the workspace, and the figures."""
 
+import base64
 import io
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import plotly.graph_objects as go
 import pytest
+from PIL import Image, ImageColor
 from streamlit.testing.v1 import AppTest
 
 from spatialgan.dashboard.router import PAGES
 from spatialgan.dashboard.uploads import save_uploads
 from spatialgan.dashboard.workspace import Workspace
 from spatialgan.figures.numbers import figure_table
+from spatialgan.figures.panels import AMOUNT_COLOURS, amount_panel, class_colours, covariate_panel, panels_figure
+from spatialgan.figures.pictures import lightened
 from spatialgan.figures.style import BLUE, axis, by_level, level_axis, line
 from spatialgan.models.loading import load_card
 from tests.making import TOWN_CARD, wait_for
@@ -80,3 +85,22 @@ def test_the_csv_has_whole_class_names_however_short_the_ticks_are(count):
     ]
     drawn = by_level([line("generated", range(count), range(count), BLUE)], level_axis(labels), axis())
     assert labels in figure_table(drawn)[["x", "y"]].T.to_numpy().tolist()
+
+
+def test_a_large_map_becomes_a_picture_with_the_same_colours_in_the_same_cells(town):
+    classes, amounts = np.full((2, 300, 400), np.nan)
+    classes[7, 10:15], amounts[299, :3] = [1, 2, 3, 4, 5], [0, 20, 500]
+    drawn = lightened(
+        panels_figure([covariate_panel(town, 0, classes), amount_panel("a", amounts, 20, unit="u")], 2, 300)
+    )
+    assert go.Figure(drawn.to_dict()).data
+    of_classes, of_amounts = (
+        np.array(Image.open(io.BytesIO(base64.b64decode(trace.source.split(",")[1]))).convert("RGBA"))
+        for trace in drawn.data
+        if trace.type == "image"
+    )
+    wanted = [*class_colours(town, 0).values(), AMOUNT_COLOURS[0], AMOUNT_COLOURS[-1], AMOUNT_COLOURS[-1]]
+    assert [*map(tuple, of_classes[7, 10:15]), *map(tuple, of_amounts[299, :3])] == [
+        ImageColor.getcolor(colour, "RGBA") for colour in wanted
+    ]
+    assert np.count_nonzero(of_classes[..., 3]) == 5

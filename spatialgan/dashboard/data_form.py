@@ -59,8 +59,11 @@ def data_form() -> None:
     dataset = _built(spec, folder)
     band = dataset.names.index(st.selectbox("Check the alignment of", dataset.names, width=240))
     size = f"{dataset.grid.height:,} × {dataset.grid.width:,} cells of {dataset.grid.length(1)}."
-    widgets.chart(
-        data_maps(dataset, band, overlay=True), "alignment", " ".join([size, *dataset.census.remarks, *dataset.notes])
+    widgets.maps(
+        data_maps(dataset, band, overlay=True),
+        "alignment",
+        " ".join([size, *dataset.census.remarks, *dataset.notes]),
+        dataset,
     )
     if dataset.target:
         dataset.require_target()

@@ -12,10 +12,13 @@ from streamlit.delta_generator import DeltaGenerator
 from spatialgan.dashboard import results
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
+from spatialgan.data.dataset import Dataset
 from spatialgan.diagnostics.conditioning import Conditioning
 from spatialgan.diagnostics.diagnosis import Diagnosis
+from spatialgan.diagnostics.preview import part_note
 from spatialgan.diagnostics.verdicts import Verdict, labelled
 from spatialgan.errors import SpatialGanError
+from spatialgan.figures.pictures import lightened
 from spatialgan.figures.style import MOST_LEVELS_ACROSS, toolbar
 from spatialgan.figures.tables import HELP
 from spatialgan.report.templates import rows_table
@@ -87,12 +90,18 @@ def chart(figure: go.Figure, key: str, caption: str = "", **options: Any) -> Any
 
     with st.container(horizontal_alignment="center"):
         width: Any = figure.layout.width or "stretch"
-        event = st.plotly_chart(figure, key=f"chart-{key}", width=width, config=toolbar(figure, key), **options)
+        event = st.plotly_chart(
+            lightened(figure), key=f"chart-{key}", width=width, config=toolbar(figure, key), **options
+        )
     with st.container(horizontal=True, wrap=False, vertical_alignment="center"):
         st.caption(plain(caption) or "&nbsp;", width="stretch")
         hint = "The numbers behind this figure. The camera above it saves it as SVG."
         download("CSV", numbers, f"{key}.csv", mime="text/csv", key=f"csv-{key}", help=hint, type="tertiary")
     return event
+
+
+def maps(figure: go.Figure, key: str, caption: str, dataset: Dataset) -> None:
+    chart(figure, key, caption + part_note(dataset))
 
 
 def side_by_side(levels: int = 0) -> Sequence[DeltaGenerator]:

@@ -1,6 +1,7 @@
 """Ground that is unlike any that a model was trained on."""
 
 from collections import Counter
+from functools import lru_cache
 
 import numpy as np
 
@@ -58,6 +59,7 @@ def describe_novelty(
     return notes
 
 
+@lru_cache(maxsize=8)
 def novelty_notes(card: Card, dataset: Dataset) -> list[str]:
     scene = dataset.study.scene
     found = count_novelty(card, scene, dataset.names)

@@ -16,7 +16,7 @@ from spatialgan.diagnostics.ground import all_ground, tile_windows
 from spatialgan.diagnostics.sweep import edited, middle_square
 from spatialgan.models.generator import Generator
 
-MAP_SIDE = 512
+WHOLE_SIDE, PART_SIDE = 512, 384
 GRID_CLASSES, GRID_SEEDS = 6, 3
 
 
@@ -29,13 +29,24 @@ class Preview:
     masks: bool
 
 
+def mapped_window(dataset: Dataset) -> Window:
+    """What the maps show: the whole grid, or a busy part of a large one."""
+    grid = dataset.grid
+    return grid.whole if max(grid.whole) <= WHOLE_SIDE else dataset.showcase(PART_SIDE)
+
+
+def part_note(dataset: Dataset) -> str:
+    shown = mapped_window(dataset)
+    return "" if shown == dataset.grid.whole else f" The maps show a busy part, {shown.height} × {shown.width} cells."
+
+
 def preview_map(generator: Generator, dataset: Dataset, seed: int = 0) -> Preview:
-    shown = dataset.showcase(MAP_SIDE)
+    shown = mapped_window(dataset)
     scene = dataset.part(shown)
     whole = shown._replace(row=0, column=0)
     # A network that runs at any size does the map in one piece, so that its noise has no seams.
-    side = max(whole) if generator.network.margin else generator.card.tile
-    windows = [window for square, window in tile_windows(scene.inside.shape, side) if scene.cut(square).inside.any()]
+    pieces = [(whole, whole)] if generator.network.margin else tile_windows(scene.inside.shape, generator.card.tile)
+    windows = [window for square, window in pieces if scene.cut(square).inside.any()]
     rates = generator.rates_over(scene, dataset.names, windows, seed)
     sample = np.zeros(scene.inside.shape, np.float32)
     for window, tile in zip(windows, generator.samples(rates, seed)[0].sum(1), strict=True):

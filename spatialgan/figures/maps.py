@@ -7,7 +7,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from spatialgan.data.dataset import Dataset
-from spatialgan.diagnostics.preview import MAP_SIDE, Preview
+from spatialgan.diagnostics.preview import Preview, mapped_window
 from spatialgan.figures.panels import BAR_WIDTH, amount_panel, covariate_panel, heatmap, panels_figure, top_of
 from spatialgan.figures.style import CLEAR, figure, wrapped
 
@@ -38,7 +38,7 @@ def model_maps(dataset: Dataset, band: int, previews: Mapping[str, Preview], obs
 
 def data_maps(dataset: Dataset, band: int, overlay: bool = False) -> go.Figure:
     """A covariate and the target. With `overlay`, also one over the other, where a shift between them would show."""
-    shown = dataset.showcase(MAP_SIDE)
+    shown = mapped_window(dataset)
     scene = dataset.part(shown)
     panels = [covariate_panel(dataset, band, scene.covariates[band])]
     if dataset.target:

@@ -141,19 +141,20 @@ def amount_panel(
 
 
 def panels_figure(
-    panels: Sequence[Sequence[Trace]], columns: int, row_height: int, grid: Grid | None = None, titled: bool = True
+    panels: Sequence[Sequence[Trace]], columns: int, panel_width: int, grid: Grid | None = None
 ) -> go.Figure:
     """Panels row by row, each titled with its first trace's name."""
     rows = -(-len(panels) // columns)
     layout: dict[str, Any] = {"annotations": [], "plot_bgcolor": CLEAR}
     down, across = grid.spacing if grid else (1.0, 1.0)
+    height, width = panels[0][0]["z"].shape
+    row_height = round(panel_width * np.clip(height * down / (width * across), 0.6, 1.1))
     traces = []
     for index, panel in enumerate(panels):
         row, column = divmod(index, columns)
         suffix = str(index + 1) if index else ""
         x = [(column + 0.02) / columns, (column + 0.98) / columns]
-        y = [1 - (row + 0.98) / rows, 1 - (row + (0.09 if titled and rows > 1 else 0.02)) / rows]
-        height, width = panel[0]["z"].shape
+        y = [1 - (row + 0.98) / rows, 1 - (row + (0.1 if rows > 1 else 0.02)) / rows]
         layout[f"xaxis{suffix}"] = {
             "domain": x,
             "anchor": f"y{suffix}",
@@ -172,9 +173,8 @@ def panels_figure(
             {"matches": "y"} if index else {"scaleanchor": "x", "scaleratio": down / across}
         )
         layout[f"xaxis{suffix}"] |= {"matches": "x"} if index else {}
-        if titled:
-            place = {"x": 0.5, "y": 1, "xref": f"x{suffix} domain", "yref": f"y{suffix} domain", "yanchor": "bottom"}
-            layout["annotations"].append({"text": panel[0]["name"], "showarrow": False} | place)
+        place = {"x": 0.5, "y": 1, "xref": f"x{suffix} domain", "yref": f"y{suffix} domain", "yanchor": "bottom"}
+        layout["annotations"].append({"text": panel[0]["name"], "showarrow": False} | place)
         for trace in panel:
             bar: dict[str, Any] = {"thickness": 10, "len": 0.9 / rows, "y": sum(y) / 2, "outlinewidth": 0}
             if "colorbar" not in trace:  # a covariate's own scale goes to the left of its panel
@@ -196,7 +196,7 @@ def panels_figure(
     return figure(
         traces,
         rows * row_height + 60 + 20 * (keys // per_line),
-        width=columns * row_height + BAR_WIDTH,
+        width=columns * panel_width + BAR_WIDTH,
         legend=legend,
         showlegend=bool(keys),
         **layout,

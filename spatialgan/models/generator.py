@@ -112,6 +112,6 @@ class Generator:
     def rates_over(
         self, scene: Scene, names: Sequence[str], windows: Sequence[Window], seed: int, draws: int = 1
     ) -> np.ndarray:
-        """`rates` for square windows of a scene, each run with the surroundings that the network wants."""
+        """`rates` for equal windows of a scene, each run with the surroundings that the network wants."""
         margin = self.network.margin
         return self.rates(scene.tiles([window.grown(margin) for window in windows]), names, seed, draws, margin)

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from spatialgan import __version__
 from spatialgan.data.dataset import Dataset
 from spatialgan.diagnostics.diagnosis import Diagnosis
-from spatialgan.diagnostics.preview import preview_map
+from spatialgan.diagnostics.preview import part_note, preview_map
 from spatialgan.diagnostics.readiness import provenance_note
 from spatialgan.diagnostics.verdicts import labelled
 from spatialgan.figures import tables
@@ -56,7 +56,7 @@ def _maps(
         band = dataset.names.index(found[0].conditioning.leading.name)
         yield chart(
             model_maps(dataset, band, previews, observed),
-            caption + ("" if observed else " The observed map is left out."),
+            caption + part_note(dataset) + ("" if observed else " The observed map is left out."),
         )
 
 
