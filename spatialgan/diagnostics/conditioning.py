@@ -83,8 +83,7 @@ def run_trial(
     if dataset.target and rates.shape[2] not in (1, len(dataset.attributes)):
         raise ModelError(f"The model gives {rates.shape[2]} bands, and the target has {len(dataset.attributes)}.")
     totals = rates[:, :, 0] if rates.shape[2] == 1 else rates.sum(2)
-    cells = ground.flat(totals)
-    halves = cells.reshape(2, -1, cells.shape[-1]).mean(1, dtype=float)
+    halves = ground.halves(totals)
 
     findings = []
     for band, covariate in enumerate(dataset.covariates):

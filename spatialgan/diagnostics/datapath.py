@@ -59,7 +59,7 @@ def _misfit(halves: np.ndarray, expected: np.ndarray) -> Misfit:
 
 
 def _misfit_over(ground: Ground, rates: np.ndarray, thresholds: Thresholds) -> Misfit:
-    halves = ground.flat(rates.sum(2)).reshape(2, len(rates) // 2, -1).mean(1, dtype=float)
+    halves = ground.halves(rates.sum(2))
     misfit = _misfit(halves, ground.expected)
     forbidden = forbidden_means(ground, rates, False, thresholds)
     weights = 1 / (ground.expected / ground.expected.mean() + 0.5)

@@ -40,6 +40,10 @@ class Ground:
         """(..., tiles, rows, columns) to (..., scored cells)."""
         return values.reshape(*values.shape[:-3], -1).take(self._places, -1)
 
+    def halves(self, totals: np.ndarray) -> np.ndarray:
+        """(draws, tiles, rows, columns) to (2, scored cells): the mean of each half of the draws."""
+        return self.flat(totals).reshape(2, len(totals) // 2, -1).mean(1, dtype=float)
+
     @cached_property
     def _places(self) -> np.ndarray:
         return np.flatnonzero(self.scored)

@@ -25,7 +25,7 @@ from spatialgan.storage import replacing, require_new
 from spatialgan.workflows.executor import Workers
 
 WINDOW_VALUES = 2**22
-CELLS_WORTH_WORKERS = 15_000_000
+VALUES_WORTH_WORKERS = 120_000_000  # cells times input channels, with each sample counting as two more
 
 
 class Generation(Result):
@@ -83,7 +83,8 @@ def generate(
     wanted = window or min(1024, int((WINDOW_VALUES / len(names)) ** 0.5))
     windows = list(data.windows(max(1, wanted // side) * side))
     if workers == Workers() and (
-        data.grid.cells * (1 + samples / 4) < CELLS_WORTH_WORKERS or not (generator.record or generator.path)
+        data.grid.cells * (generator.card.channels + 2 * samples) < VALUES_WORTH_WORKERS
+        or not (generator.record or generator.path)
     ):
         workers = Workers(1)
     task = sampler.window if workers == Workers(1) else sampler.portable(factory).window

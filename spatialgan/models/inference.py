@@ -12,6 +12,8 @@ from spatialgan.models.noise import placed_noise, tile_noise
 
 BATCH_CELLS = 24_000  # enough to spread the cost of a call, and few enough to stay in the cache
 
+STRIP_VALUES = 2**19  # a large window's features are joined a strip at a time, for the same reason
+
 
 class Inference:
     def __init__(self, architecture: Architecture, weights: dict[str, np.ndarray]) -> None:
@@ -24,8 +26,10 @@ class Inference:
 
     def _describe(self, condition: np.ndarray, margin: int) -> tuple[Cells, torch.Tensor]:
         """All that does not depend on the noise."""
-        hidden = self.module.hidden(self.module.context(torch.from_numpy(condition).to(self.device), margin))
-        return self.module.describe(hidden)
+        parts = self.module.context(torch.from_numpy(condition).to(self.device), margin)
+        rows = max(1, STRIP_VALUES // sum(part[:, 0].numel() for part in parts))
+        strips = zip(*(part.split(rows, 1) for part in parts), strict=True)
+        return self.module.describe(torch.cat([self.module.hidden(torch.cat(strip, -1)) for strip in strips], 1))
 
     def _draw(self, cells: Cells, mix: torch.Tensor, noise: list[torch.Tensor]) -> np.ndarray:
         quantiles = self.module.quantiles(mix, [field.to(self.device) for field in noise])

@@ -51,8 +51,8 @@ class CountGenerator(nn.Module):
         for name in ("indicators", "least", "typical", "most"):
             self.register_buffer(name, torch.tensor(getattr(architecture, name)), persistent=False)
 
-    def context(self, condition: Tensor, margin: int) -> Tensor:
-        """(tiles, channels, rows, columns) to (tiles, rows, columns, features) less the margin."""
+    def context(self, condition: Tensor, margin: int) -> list[Tensor]:
+        """(tiles, channels, rows, columns) to (tiles, rows, columns, features) less the margin, in several parts."""
         _, channels, rows, columns = condition.shape
         pooled = condition.contiguous(memory_format=torch.channels_last).clamp(-INPUT_LIMIT, INPUT_LIMIT)
         if rows % POOLS[-1] or columns % POOLS[-1]:
@@ -73,7 +73,7 @@ class CountGenerator(nn.Module):
             levels[-2:] = [torch.cat([levels[-2], _doubled(levels[-1])], 1)]
         levels[-1] = _doubled(levels[-1])
         core = (slice(None), slice(margin, rows - margin), slice(margin, columns - margin))
-        return torch.cat([level.permute(0, 2, 3, 1)[core] for level in levels], -1)
+        return [level.permute(0, 2, 3, 1)[core] for level in levels]
 
     def hidden(self, features: Tensor) -> Tensor:
         if torch.is_grad_enabled() or features.ndim < 4:

@@ -15,14 +15,12 @@ import torch
 
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import DatasetLike, load_dataset
-from spatialgan.diagnostics.conditioning import run_trial
-from spatialgan.diagnostics.ground import all_ground
-from spatialgan.diagnostics.thresholds import Thresholds
 from spatialgan.errors import ModelError, OutputError, RunError, SpatialGanError, first_line
 from spatialgan.models.device import one_thread
 from spatialgan.models.native import model_bytes
 from spatialgan.records import Progress, no_progress
 from spatialgan.storage import write_whole
+from spatialgan.training.probe import probe
 from spatialgan.training.run import Plan, Run, State, Status, record_process
 from spatialgan.training.settings import TrainSettings
 from spatialgan.training.trainer import Trainer
@@ -30,8 +28,6 @@ from spatialgan.training.trainer import Trainer
 LOG_EVERY = 20
 SNAPSHOT_EVERY = 200
 EARLY_PROBES = (1, 10, 40, 100)
-PROBE_CELLS = 100_000
-PROBE_EFFORT = Thresholds(draws=4, resamples=100)
 
 
 def train(
@@ -172,23 +168,7 @@ class _Session:
         self.run.save_status(Status(state=state, step=self.trainer.step, seconds=self.seconds, message=message))
 
     def _probe(self) -> None:
-        """Log a quick sweep on a few tiles, so that the curve can be watched as it forms."""
-        generator = self.trainer.generator()
-        ground = all_ground(generator, self.trainer.dataset, PROBE_CELLS)
-        found = run_trial(generator, ground, 0, PROBE_EFFORT).conditioning
-        curves = {
-            each.name: {
-                "labels": each.sweep.labels,
-                "generated": np.round(each.sweep.generated, 5).tolist(),
-                "expected": np.round(each.sweep.expected or (), 5).tolist(),
-            }
-            for each in found.covariates
-        }
-        point = {
-            name: round(value, 3) if math.isfinite(value) else None
-            for name, value in (("gain", found.gain), ("noise_ratio", found.noise.ratio))
-        }
-        self.run.log({"step": self.trainer.step, "sweeps": curves, **point})
+        self.run.log({"step": self.trainer.step} | probe(self.trainer.generator(), self.trainer.dataset))
 
     def _save(self, snapshot: bool) -> None:
         trainer = self.trainer

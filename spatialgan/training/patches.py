@@ -53,7 +53,7 @@ class Patches:
             if rows.any():
                 shown = Window(window.row, window.column, *rows.shape)
                 condition = torch.from_numpy(encode(card, scene.tiles([shown.grown(MARGIN)]), dataset.names))
-                features = network.context(condition.to(device), MARGIN)[0]
+                features = torch.cat(network.context(condition.to(device), MARGIN), -1)[0]
                 here = torch.from_numpy(rows).to(device)
                 self.features[here[here > 0]] = features[here > 0].half()
         target = np.where(scene.forbidden, 0, scene.target)[:, kept].T
