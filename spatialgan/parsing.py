@@ -29,9 +29,8 @@ def read_text(path: Path, limit: int, error: type[SpatialGanError]) -> str:
 
 def read_toml(path: Path, kind: type[S], error: type[SpatialGanError]) -> S:
     text = "\n".join(read_text(path, limits.SETTINGS_BYTES, error).splitlines())
-    text = re.sub(
-        r"^[\w\s]*=\s*", lambda key: key[0].replace("\xa0", " "), text, flags=re.MULTILINE
-    )  # pasted from a page
+    # Text that was pasted from a web page has non-breaking spaces around its keys.
+    text = re.sub(r"^[\w\s]*=\s*", lambda key: key[0].replace("\xa0", " "), text, flags=re.MULTILINE)
     try:
         values = tomllib.loads(text)
     except tomllib.TOMLDecodeError as problem:

@@ -6,10 +6,11 @@ from urllib.parse import urlsplit
 import streamlit as st
 
 from spatialgan.dashboard import widgets
+from spatialgan.dashboard.catalogue import Catalogue
+from spatialgan.dashboard.shares import save_share
 from spatialgan.dashboard.state import VIEW_KEYS, choose, visit
 from spatialgan.dashboard.text import plain
 from spatialgan.dashboard.uploads import save_uploads
-from spatialgan.dashboard.workspace import Catalogue
 from spatialgan.errors import ModelError
 from spatialgan.models.loading import REFUSED_SUFFIXES, SUFFIXES, model_file, require_model_file
 from spatialgan.workflows.demo import FIRST_EXAMPLE
@@ -94,7 +95,9 @@ def _share(page_path: str) -> None:
         if name in named or any(map(path.is_relative_to, folders))
     }
     view["picked"] = [name for name in view.get("picked", ()) if name in models]
-    token = here.workspace.share(Catalogue({view["data"]: everything.datasets[view["data"]]}, models, **parts), view)
+    token = save_share(
+        here.workspace.folder, Catalogue({view["data"]: everything.datasets[view["data"]]}, models, **parts), view
+    )
     address = urlsplit(st.context.url or "")
     base = f"{address.scheme}://{address.netloc}/{st.get_option('server.baseUrlPath').strip('/')}".rstrip("/")
     st.code(f"{base}/{page_path}?share={token}", None, wrap_lines=True)

@@ -9,9 +9,11 @@ from typing import Any, NoReturn
 import streamlit as st
 
 from spatialgan.dashboard import results
+from spatialgan.dashboard.catalogue import Catalogue
 from spatialgan.dashboard.server import COOKIE
+from spatialgan.dashboard.shares import open_share
 from spatialgan.dashboard.text import progress_bar
-from spatialgan.dashboard.workspace import Catalogue, Workspace, open_share
+from spatialgan.dashboard.workspace import Workspace
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import DEMO
 from spatialgan.diagnostics.conditioning import Conditioning

@@ -1,45 +1,26 @@
 """One visitor's folder: their uploads, data sets, runs and outputs."""
 
-import json
-import re
 import secrets
 import shutil
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any
 
+from spatialgan.dashboard.catalogue import Catalogue
+from spatialgan.dashboard.shares import revoke_shares
 from spatialgan.dashboard.uploads import safe_name
 from spatialgan.data.loading import DEMO
-from spatialgan.errors import DataError, OutputError
+from spatialgan.errors import OutputError
 from spatialgan.models.loading import SUFFIXES
 from spatialgan.models.native import MODEL_NAME
-from spatialgan.storage import workspace_folder, write_whole
+from spatialgan.storage import write_whole
 from spatialgan.training.run import Run, runs_in
 from spatialgan.workflows import demo
-from spatialgan.workflows.background import dataset_behind
 from spatialgan.workflows.triage import files_in
 
 PARTS = ("data", "uploads", "runs", "comparisons", "outputs", "staging")
 MARK = ".spatialgan"  # in every folder that we made, and so may delete
 DEMO_NAME = "Demo town"
-
-
-@dataclass(frozen=True)
-class Catalogue:
-    """What a visitor may choose from, by the names that the pages and the URL use."""
-
-    datasets: dict[str, str]
-    models: dict[str, Path]
-    folders: dict[str, Path]
-    comparisons: dict[str, Path]
-    runs: dict[str, Path]
-
-    @cached_property
-    def trained_on(self) -> dict[str, str | None]:
-        """Each run's and comparison's data set."""
-        return {name: dataset_behind(folder) for name, folder in (self.runs | self.comparisons).items()}
 
 
 @dataclass(frozen=True)
@@ -116,35 +97,8 @@ class Workspace:
         jobs = [*runs_in(self.folder / "runs"), *map(Run, self._children("comparisons"))]
         if any(job.status().active for job in jobs):
             raise OutputError("A run is still going; stop it before clearing the workspace.")
-        for share in _shares_folder().glob("*.json"):
-            if json.loads(share.read_text())["owner"] == str(self.folder):
-                share.unlink()
+        revoke_shares(self.folder)
         for folder in (folder for part in PARTS for folder in self._children(part)):
             shutil.rmtree(folder)
         for path in (*self.folder.glob("links/*.link"), *self.folder.glob("cache/*.diagnosis.json")):
             path.unlink()
-
-    def share(self, shown: Catalogue, view: dict[str, Any]) -> str:
-        """An unguessable token for reading just these things, with the view to open them in."""
-        token = secrets.token_urlsafe(24)
-        write_whole(
-            _shares_folder() / f"{token}.json",
-            json.dumps({"owner": str(self.folder), "shown": asdict(shown), "view": view}, default=str),
-        )
-        return token
-
-
-def _shares_folder() -> Path:
-    return workspace_folder() / "shares"
-
-
-def open_share(token: str) -> tuple[Catalogue, dict[str, Any]]:
-    path = _shares_folder() / f"{token}.json"
-    if not re.fullmatch(r"[\w-]{32}", token) or not path.is_file():
-        raise DataError("This share link is not known here; it may have been cleared.")
-    stored = json.loads(path.read_text())
-    datasets = stored["shown"].pop("datasets")
-    return Catalogue(
-        datasets,
-        **{part: {name: Path(place) for name, place in named.items()} for part, named in stored["shown"].items()},
-    ), stored["view"]

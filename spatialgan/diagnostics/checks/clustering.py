@@ -14,8 +14,7 @@ SQUARE = 8  # products are summed in squares first, which is quicker than by blo
 
 def check_clustering(evidence: Evidence) -> Check:
     ground, fields = evidence.ground, evidence.fields
-    # Each field is set against its own mean at each level of the baseline, so a wrong level or response is not
-    # clumping.
+    # Each field is set against its own mean at each level of the baseline, so a wrong response is not clumping.
     edges = np.unique(np.concatenate([
         np.quantile(ground.expected, np.arange(1, STRATA // 2) / (STRATA // 2), method="inverted_cdf", weights=weights)
         for weights in (None, ground.expected)

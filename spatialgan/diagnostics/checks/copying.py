@@ -63,8 +63,7 @@ def _busy_patches(values: np.ndarray, valid: np.ndarray) -> list[tuple]:
 
 def check_copying(evidence: Evidence) -> Check:
     ground, thresholds = evidence.ground, evidence.thresholds
-    # Rates, not samples: Poisson draws would blur a copy. All the ground counts, since training tiles are what is
-    # copied.
+    # Rates, since Poisson draws would blur a copy; and all the ground, since training tiles are what is copied.
     rates = evidence.trial.generator.masked(evidence.trial.rates[0], ground.tiles).sum(1)
     places = _busy_patches(np.where(rates > 0.05 * ground.observed.mean(), rates, 0), ground.tiles.valid)
     if len(places) < PATCHES // 4:
