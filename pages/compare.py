@@ -5,6 +5,7 @@ from pathlib import Path
 import streamlit as st
 
 from spatialgan.dashboard import results, widgets
+from spatialgan.dashboard.catalogue import brief_names
 from spatialgan.dashboard.jobs import WORDS, job_controls
 from spatialgan.dashboard.state import choose, visit
 from spatialgan.dashboard.text import plain
@@ -32,7 +33,9 @@ def show(comparison: Comparison, summary: str) -> None:
         band = widgets.pick_covariate()
         widgets.report_button(comparison)
     if findings := comparison.findings_for(dataset.names[band]):
-        caption = "Means over real tiles. A band runs from the lowest seed to the highest."
+        caption = "Means over real tiles." + " A band runs from the lowest seed to the highest." * any(
+            len(seeds) > 1 for seeds in findings.values()
+        )
         widgets.chart(groups_figure(findings), "comparison", caption)
     widgets.table(tables.group_rows(groups))
     firsts = {name: entries[0].diagnosis for name, entries in groups.items() if entries[0].diagnosis.conditioning}
@@ -67,7 +70,7 @@ def picked_models() -> None:
         else [here.model_name] * bool(here.model_name)
     )
     names = st.multiselect("Models", list(here.models), key="picked", max_selections=6, persist_state="session")
-    paths = {name: here.models[name] for name in names}
+    paths = dict(zip(brief_names(names), (here.models[name] for name in names), strict=True))
     comparison = Comparison(
         entries=tuple(
             Entry(group=name, diagnosis=here.diagnosis(path), metrics=tuple(Run(path.parent).metrics()))

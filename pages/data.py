@@ -33,7 +33,7 @@ with title:
     widgets.headline(readiness.finding)
 found = readiness.covariates[band]
 widgets.table(readiness_rows(readiness))
-left, right = widgets.side_by_side(len(found.labels))
+left, right = widgets.side_by_side(found.labels)
 with left:
     widgets.section("Signal by cell size")
     widgets.chart(signal_figure(found, readiness.thresholds.article_mi_nats), "signal", found.summary)

@@ -55,7 +55,7 @@ def explore() -> None:
         outputs = {"output as it is": original, "output after the edit": output_of(changed)}
         maps = tile_maps(dataset, band, changed.covariates[0, band], outputs, top)
         widgets.chart(maps, "tile", "The same noise in both, before any mask.")
-        left, right = widgets.side_by_side(len(labels))
+        left, right = widgets.side_by_side(labels)
         with left:
             drawn = sweep_figure(sweep, finding.name, finding.categorical, level)
             widgets.chart(drawn, "sweep", "This tile under fixed noise, at every level.")

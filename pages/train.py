@@ -47,7 +47,7 @@ def draw() -> None:
     if plan.note:
         st.caption(plain(plan.note))
     if probe := next((entry["sweeps"] for entry in metrics if "sweeps" in entry), None):
-        left, right = widgets.side_by_side(len(probe[covariate.name]["labels"]))
+        left, right = widgets.side_by_side(probe[covariate.name]["labels"])
         with left:
             widgets.chart(
                 forming_figure(metrics, covariate.name, covariate.categorical),

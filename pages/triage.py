@@ -79,7 +79,7 @@ def draw() -> None:
         if each.verdict in (wanted or VERDICTS) and search.lower() in names[each.model].lower()
     ]
     if shown:
-        triage_table(shown, names, str(chosen))
+        triage_table(shown, names)
     for number, history in enumerate(histories(found.diagnoses)):
         widgets.section(f"Verdict by step: {plain(history.name)}")
         st.write(plain(history.finding))

@@ -47,6 +47,7 @@ runpy.run_path(str(launch.app_script().parent / "pages" / "{name}.py"))
     wait_for(lambda: app.exception or app.error or OPENINGS[name] in app.run().title[0].value)
     assert (list(app.exception), list(app.error)) == ([], [])
     assert OPENINGS[name] in app.title[0].value
+    assert ["ignores its condition" in each.value for each in app.warning] == [True] * (name == "generate")
     charts = [json.loads(chart.proto.spec) for chart in app.get("plotly_chart")]
     assert charts and all(go.Figure(chart).data for chart in charts)
 

@@ -166,3 +166,9 @@ def test_a_dataset_file_as_windows_saves_it(tmp_path):
     (tmp_path / "d.toml").write_bytes(text.encode("utf-8-sig"))
     dataset = spatialgan.load_dataset(tmp_path / "d.toml")
     assert (dataset.name, dataset.covariates[0].kind) == ("Köln", "categorical")
+
+
+def test_an_empty_coordinate_column_is_named_as_the_cause(tmp_path):
+    (tmp_path / "points.csv").write_text("x,y,people\n1,,2\n3,,4\n")
+    with pytest.raises(DataError, match="has both of its coordinates"):
+        load(tmp_path)

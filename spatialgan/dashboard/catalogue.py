@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePath
 
+from spatialgan.models.loading import SUFFIXES
 from spatialgan.workflows.background import dataset_behind
 
 
@@ -19,3 +20,9 @@ class Catalogue:
     def trained_on(self) -> dict[str, str | None]:
         """Each run's and comparison's data set."""
         return {name: dataset_behind(folder) for name, folder in (self.runs | self.comparisons).items()}
+
+
+def brief_names(names: list[str]) -> list[str]:
+    """Models' names without their folders, where that still tells them apart."""
+    brief = [PurePath(name).name if PurePath(name).suffix in SUFFIXES else name for name in names]
+    return brief if len(set(brief)) == len(brief) else names

@@ -26,7 +26,9 @@ def remedy_button(diagnosis: Diagnosis) -> None:
     here, path = visit(), Path(diagnosis.model)
     if here.read_only:
         return
-    if diagnosis.data_path_fix and st.button("Apply the fix", type="primary", icon=":material/build:"):
+    if diagnosis.data_path_fix and st.button(
+        "Apply the fix", type="primary", icon=":material/build:", key=f"fix {path}"
+    ):
         stem = path.parent.name if path.name == MODEL_NAME else path.stem
         folder = here.workspace.new_folder("uploads", f"{stem} corrected")
         save_corrected(diagnosis, (folder / path.name).with_suffix(corrected_suffix(diagnosis)))
@@ -41,7 +43,7 @@ def remedy_button(diagnosis: Diagnosis) -> None:
         remember_origin(folder, here.name_of(path))
         choose("Diagnosis", model=here.name_of(folder / path.name))
     if diagnosis.advice.settings is not None and st.button(
-        "Set up a run with this remedy", type="primary", icon=":material/play_arrow:"
+        "Set up a run with this remedy", type="primary", icon=":material/play_arrow:", key=f"retrain {path}"
     ):
         settings = TrainSettings.like(
             diagnosis.training | {"steps": diagnosis.step} if diagnosis.training else {}, diagnosis.advice.settings

@@ -12,13 +12,14 @@ from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.verdicts import labelled
 from spatialgan.figures.sketches import measured_sketch
 from spatialgan.figures.tables import HELP
+from spatialgan.storage import fingerprint
 from spatialgan.workflows.exports import summary_row
 
 ORDER = ("open", "model", "step", "verdict", "curve", "gain", "noise ratio", "failed checks", "evidence", "next action")
 ROW_HEIGHT, MOST_ROWS = 40, 10
 
 
-def triage_table(shown: Sequence[Diagnosis], names: Mapping[str, str], key: str) -> None:
+def triage_table(shown: Sequence[Diagnosis], names: Mapping[str, str]) -> None:
     openable = {path: name for name, path in visit().models.items()}
     rows = [
         summary_row(each)
@@ -30,12 +31,16 @@ def triage_table(shown: Sequence[Diagnosis], names: Mapping[str, str], key: str)
         }
         for each in shown
     ]
+    # Rows move as results arrive, and a click on the table as it was must not land on another model.
+    key = fingerprint(*(each.model for each in shown))
     config = st.column_config
     event = st.dataframe(
         rows,
         column_order=ORDER,
         column_config={
-            "open": config.ButtonColumn("open", width=50, type="tertiary", help="Open its diagnosis.", key="opened"),
+            "open": config.ButtonColumn(
+                "open", width=50, type="tertiary", help="Open its diagnosis.", key=f"open {key}"
+            ),
             "step": config.NumberColumn(format="%d"),
             "curve": config.ImageColumn(help="Dashed is the data.", width=100),
             **{name: config.NumberColumn(format="%.2f", help=HELP[name]) for name in ("gain", "noise ratio")},
@@ -45,9 +50,9 @@ def triage_table(shown: Sequence[Diagnosis], names: Mapping[str, str], key: str)
         row_height=ROW_HEIGHT,
         height="content" if len(rows) <= MOST_ROWS else ROW_HEIGHT * (MOST_ROWS + 1),
         placeholder="–",
-        key=f"rows {key} {len(shown)}",
+        key=f"rows {key}",
     )
-    if click := st.session_state.get("opened"):
+    if click := st.session_state.get(f"open {key}"):
         choose("Diagnosis", model=openable.get(Path(shown[click["row"]].model)))
 
     ticked = shown[next(iter(event["selection"]["rows"]), 0)]
@@ -59,5 +64,7 @@ def triage_table(shown: Sequence[Diagnosis], names: Mapping[str, str], key: str)
         widgets.bullets(list(dict.fromkeys([ticked.evidence[0], ticked.advice.cause, ticked.next_action])))
         with st.container(horizontal=True):
             remedy.remedy_button(ticked)
-            if st.button("Open its diagnosis", disabled=Path(ticked.model) not in openable):
+            if st.button(
+                "Open its diagnosis", key=f"diagnose {ticked.model}", disabled=Path(ticked.model) not in openable
+            ):
                 choose("Diagnosis", model=openable[Path(ticked.model)])

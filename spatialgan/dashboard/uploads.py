@@ -27,10 +27,11 @@ def safe_name(name: str) -> str:
 
 
 def save_uploads(uploads: Iterable[Upload], folder: Path, keep_folders: bool = False) -> list[Path]:
+    """With `keep_folders`, `folder` takes the place of the one that was uploaded."""
     saved: list[Path] = []
     for upload in uploads:
         parts = [safe_name(part) for part in re.split(r"[/\\]", upload.name) if part.strip(". ")] or ["unnamed"]
-        path = folder.joinpath(*(parts[-8:] if keep_folders else parts[-1:]))
+        path = folder.joinpath(*((parts[1:] or parts)[-8:] if keep_folders else parts[-1:]))
         if path in saved:
             raise DataError(f"Two of the files are called {path.name}; rename one.")
         with replacing(path) as partial:

@@ -19,7 +19,7 @@ from spatialgan.diagnostics.preview import part_note
 from spatialgan.diagnostics.verdicts import Verdict, labelled
 from spatialgan.errors import SpatialGanError
 from spatialgan.figures.pictures import lightened
-from spatialgan.figures.style import MOST_LEVELS_ACROSS, toolbar
+from spatialgan.figures.style import fits_across, toolbar
 from spatialgan.figures.tables import HELP
 from spatialgan.report.templates import rows_table
 from spatialgan.storage import workspace_folder
@@ -104,9 +104,9 @@ def maps(figure: go.Figure, key: str, caption: str, dataset: Dataset) -> None:
     chart(figure, key, caption + part_note(dataset))
 
 
-def side_by_side(levels: int = 0) -> Sequence[DeltaGenerator]:
+def side_by_side(levels: Sequence[str] = ()) -> Sequence[DeltaGenerator]:
     """Two columns or, for figures that list many levels down their side, two rows."""
-    return st.columns(2, gap="medium") if levels <= MOST_LEVELS_ACROSS else (st.container(), st.container())
+    return st.columns(2, gap="medium") if fits_across(levels) else (st.container(), st.container())
 
 
 def pick(label: str, options: Sequence[str], key: str, default: str | None = None, **more: Any) -> str:

@@ -45,6 +45,8 @@ def read_points(path: Path, spec: TargetSpec, grid: Grid) -> PointTarget:
             raise DataError(f"In {path.name}, line {line} has {problem} {spec.weight}; weights must be 0 or more.")
 
     placed = np.isfinite(x + y)
+    if not placed.any():
+        raise DataError(f"No point in {path.name} has both of its coordinates; look for an empty column.")
     rows, columns, inside = _cells(x, y, crs, grid)
     _require_right_coordinates(path.name, x[placed], y[placed], crs, grid, int(inside.sum()))
     bands, attributes = _categories(table, spec.category, placed) if spec.category else (np.zeros(len(x), int), None)
@@ -128,5 +130,5 @@ def _require_right_coordinates(name: str, x: np.ndarray, y: np.ndarray, crs: CRS
             cause = "its axes look swapped" if east is y else "its CRS looks wrong"
             raise DataError(f"Only {hit:,} of the {len(x):,} points in {name} lie on the grid, and {cause}; {remedy}.")
     if not hit:
-        span = f" (x {x.min():.7g} to {x.max():.7g}, y {y.min():.7g} to {y.max():.7g})" if len(x) else ""
+        span = f" (x {x.min():.7g} to {x.max():.7g}, y {y.min():.7g} to {y.max():.7g})"
         raise DataError(f"No point in {name}{span} lies on the grid ({grid.extent()}); set 'crs' to the points' CRS.")

@@ -49,9 +49,7 @@ def check_figure(check: Check) -> go.Figure:
             cliponaxis=False,
         )
     )
-    return figure(
-        traces, 290, xaxis=level_axis(check.labels, check.x_title), yaxis=axis(check.y_title, rangemode="tozero")
-    )
+    return by_level(traces, level_axis(check.labels, check.x_title), axis(check.y_title, rangemode="tozero"), 300)
 
 
 def signal_figure(found: CovariateReadiness, article_limit: float) -> go.Figure:

@@ -26,7 +26,10 @@ def figure_table(figure: go.Figure) -> pd.DataFrame:
                     "y": _labelled(trace.y, figure.layout.meta.get("yaxis")),
                 }
             )
-            parts.append(part.assign(y=part.y + trace.base, low=trace.base) if getattr(trace, "base", None) else part)
+            if base := getattr(trace, "base", None):
+                value = "x" if trace.orientation == "h" else "y"
+                part = part.assign(**{value: part[value] + base}, low=base)
+            parts.append(part)
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
 

@@ -1,5 +1,6 @@
 """Map panels, and their layout with linked zoom."""
 
+import html
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -11,7 +12,7 @@ from plotly.colors import qualitative
 
 from spatialgan.data.dataset import Covariate, Dataset
 from spatialgan.data.grid import Grid
-from spatialgan.figures.style import CLEAR, LONGEST_LABEL, Trace, figure, text
+from spatialgan.figures.style import CLEAR, LEGEND_BELOW, LONGEST_LABEL, Trace, figure, text
 
 AMOUNT_COLOURS = ("#f4f1ea", "#fdd79a", "#f79a52", "#d9533a", "#942a5c", "#3b1358")
 VALUE_COLOURS = ("#fde725", "#5ec962", "#21918c", "#3b528b", "#440154")
@@ -30,6 +31,7 @@ FAMILIAR = {
 SPARE = tuple(qualitative.Safe[:10] + qualitative.Dark24)
 HOVER_NAMES_UP_TO = 128 * 128
 BAR_WIDTH = 110
+LONGEST_TITLE = 28
 
 
 @lru_cache(maxsize=4)
@@ -174,7 +176,9 @@ def panels_figure(
         )
         layout[f"xaxis{suffix}"] |= {"matches": "x"} if index else {}
         place = {"x": 0.5, "y": 1, "xref": f"x{suffix} domain", "yref": f"y{suffix} domain", "yanchor": "bottom"}
-        layout["annotations"].append({"text": panel[0]["name"], "showarrow": False} | place)
+        layout["annotations"].append(
+            {"text": text(html.unescape(panel[0]["name"]), LONGEST_TITLE), "showarrow": False} | place
+        )
         for trace in panel:
             bar: dict[str, Any] = {"thickness": 10, "len": 0.9 / rows, "y": sum(y) / 2, "outlinewidth": 0}
             if "colorbar" not in trace:  # a covariate's own scale goes to the left of its panel
@@ -183,16 +187,7 @@ def panels_figure(
             traces.append(trace | {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"} | placed)
     names = [trace["name"] for trace in traces if trace["type"] == "scatter" and "name" in trace]
     keys, per_line = len(names), 2 if any(len(name) > 26 for name in names) else 4
-    legend = {
-        "orientation": "h",
-        "x": 1,
-        "xanchor": "right",
-        "y": 0,
-        "yanchor": "top",
-        "itemclick": False,
-        "itemdoubleclick": False,
-    }
-    legend |= {"x": 0, "xanchor": "left", "font": {"size": 10}} if keys > 8 else {}
+    legend = LEGEND_BELOW | {"font": {"size": 11}, "itemclick": False, "itemdoubleclick": False}
     return figure(
         traces,
         rows * row_height + 60 + 20 * (keys // per_line),

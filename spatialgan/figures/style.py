@@ -35,13 +35,14 @@ VERDICT_COLOURS: dict[Verdict, str] = {
     "broken": "#cc3344",
 }
 LONGEST_LABEL = 44
-MOST_LEVELS_ACROSS = 10
+MOST_LEVELS_ACROSS, MOST_NAMES_ACROSS = 10, 6
+LEGEND_BELOW = {"orientation": "h", "x": 0, "xref": "container", "y": 0, "yref": "container", "traceorder": "normal"}
 
 
 def text(value: str, longest: int | None = None) -> str:
     """Plotly reads tags and links in any label, so users' text is escaped."""
     if longest and len(value) > longest:
-        value = f"{value[: longest - 9]}…{value[-8:]}"
+        value = f"{value[: longest // 3]}…{value[longest // 3 + 1 - longest :]}"
     return html.escape(value, quote=False)
 
 
@@ -63,14 +64,7 @@ def figure(traces: Sequence[Trace], height: int = 320, **layout: Any) -> go.Figu
         "height": height,
         "margin": {"l": 10, "r": 10, "t": 28, "b": 10},
         "modebar": {"bgcolor": CLEAR, "color": GREY, "activecolor": BLUE},
-        "legend": {
-            "orientation": "h",
-            "x": 0,
-            "xref": "container",
-            "y": 0,
-            "yref": "container",
-            "traceorder": "normal",
-        },
+        "legend": LEGEND_BELOW,
         # Ticks may be shortened, so the levels' whole names are kept here for the CSV.
         "meta": {name: layout[name].pop("levels") for name in ("xaxis", "yaxis") if "levels" in layout.get(name, {})},
     }
@@ -93,9 +87,14 @@ def axis(title: str = "", **options: Any) -> dict[str, Any]:
     return {"title": {"text": text(title)}, "automargin": True} | options
 
 
+def fits_across(labels: Sequence[str]) -> bool:
+    """Whether these labels stay apart along the bottom of a narrow figure."""
+    return len(labels) <= (MOST_LEVELS_ACROSS if max(map(len, labels), default=0) <= 8 else MOST_NAMES_ACROSS)
+
+
 def level_axis(labels: Sequence[str], title: str = "") -> dict[str, Any]:
     """Levels stand at 0, 1, 2 and so on, so that two with one label are never merged."""
-    width, lines = (14, 4) if len(labels) <= MOST_LEVELS_ACROSS else (26, 2)
+    width, lines = (14, 3) if fits_across(labels) else (26, 2)
     ticks = {"tickvals": list(range(len(labels))), "ticktext": [wrapped(label, width, lines) for label in labels]}
     return axis(title, range=[-0.5, len(labels) - 0.5], zeroline=False, showgrid=False, levels=list(labels), **ticks)
 
@@ -104,8 +103,8 @@ def by_level(
     traces: Sequence[Trace], levels: dict[str, Any], values: dict[str, Any], height: int = 320, **layout: Any
 ) -> go.Figure:
     """Levels along the bottom or, if there are too many for their labels to fit there, down the side."""
-    count = len(levels["tickvals"])
-    if count <= MOST_LEVELS_ACROSS:
+    count = len(levels["levels"])
+    if fits_across(levels["levels"]):
         return figure(traces, height, xaxis=levels, yaxis=values, hovermode="x unified", **layout)
     turned = []
     for trace in traces:
@@ -118,7 +117,9 @@ def by_level(
     second = {"xaxis2": layout["yaxis2"] | {"overlaying": "x", "side": "top"}} if "yaxis2" in layout else {}
     row = 27 if any("<br>" in tick for tick in levels["ticktext"]) else 17
     side = levels | {"tickfont": {"size": 10}, "title": {"text": ""}}
-    return figure(turned, height - 170 + row * count, xaxis=values, yaxis=side, hovermode="y unified", **second)
+    return figure(
+        turned, max(height, height - 170 + row * count), xaxis=values, yaxis=side, hovermode="y unified", **second
+    )
 
 
 def line(
