@@ -11,3 +11,9 @@ def child_command(module: str, *arguments: str) -> tuple[list[str], dict[str, st
     if (home / "app.py").is_file():  # a checkout, which need not be installed
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(home), os.environ.get("PYTHONPATH")]))
     return [sys.executable, "-P", "-m", module, *arguments], environment
+
+
+def give_way() -> None:
+    """Lower this process's priority, so that the pages stay quick beside it."""
+    if hasattr(os, "nice"):
+        os.nice(10)

@@ -89,7 +89,7 @@ def test_the_csv_has_whole_class_names_however_short_the_ticks_are(count):
 
 
 def test_a_large_map_becomes_a_picture_with_the_same_colours_in_the_same_cells(town):
-    classes, amounts = np.full((2, 300, 400), np.nan)
+    classes, amounts = np.full((2, 300, 500), np.nan)
     classes[7, 10:15], amounts[299, :3] = [1, 2, 3, 4, 5], [0, 20, 500]
     drawn = lightened(
         panels_figure([covariate_panel(town, 0, classes), amount_panel("a", amounts, 20, unit="u")], 2, 300)

@@ -351,7 +351,7 @@ def test_a_run_outlives_the_server_and_shows_its_true_state(visit, tmp_path):
         page = visit(url)
         says(page, "This model")
         train(page, 100_000)
-        (job,) = server.children()
+        (job,) = (child for child in server.children() if str(run.folder) in child.cmdline())
     try:
         wait_for(run.snapshots)
         with dashboard(tmp_path) as (url, _):

@@ -2,12 +2,13 @@
 
 import threading
 
+import psutil
 import pytest
 
 import spatialgan
 from spatialgan.diagnostics import diagnosis
 from spatialgan.errors import DataError
-from spatialgan.workflows import live
+from spatialgan.workflows import ahead, live
 from spatialgan.workflows.examination import Examination
 from spatialgan.workflows.triage import files_in
 from tests.making import wait_for
@@ -50,3 +51,13 @@ def test_a_live_triage_diagnoses_each_file_once_whoever_does_the_work(town, exam
     wait_for(lambda: running.done)
     assert sorted(each.step for each in running.so_far().diagnoses) == [200, 400, 600, 800, 800]
     assert running.count == 5
+
+
+def test_the_shipped_models_are_diagnosed_ahead_into_this_workspace(town):
+    first, before = ahead.shipped_models()[0], set(psutil.Process().children())
+    assert Examination(town).recall(first) is None
+    ahead.diagnose_ahead.__wrapped__()
+    wait_for(lambda: Examination(town).recall(first))
+    for child in set(psutil.Process().children()) - before:
+        child.kill()
+    assert Examination(town).recall(first).verdict == "healthy"

@@ -41,6 +41,7 @@ def route(folder: Path) -> None:
         blank.plotly_chart({"data": [{}], "layout": BLANK}, height=10, config={"staticPlot": True})
     # Imported here, so that the server answers before the package has loaded.
     from spatialgan.dashboard import sidebar, state, widgets
+    from spatialgan.workflows.ahead import diagnose_ahead
 
     waiting.empty()
     with widgets.messages():
@@ -48,4 +49,6 @@ def route(folder: Path) -> None:
         with choices:
             sidebar.show(current.url_path)
         current.run()
+        if state.visit().on_demo:
+            diagnose_ahead()
     blank.empty()

@@ -10,13 +10,13 @@ from plotly.colors import unlabel_rgb
 
 from spatialgan.figures.style import Trace
 
-MOST_HEATMAP_CELLS = 100_000
+MOST_HEATMAP_CELLS = 150_000  # in a whole figure
 SHADES = 255  # and one more entry in the palette for no data
 
 
 def lightened(drawn: go.Figure) -> go.Figure:
     """The same figure, at full resolution, except that its large maps no longer show values under the pointer."""
-    if not any(trace.type == "heatmap" and trace.z.size > MOST_HEATMAP_CELLS for trace in drawn.data):
+    if sum(trace.z.size for trace in drawn.data if trace.type == "heatmap") <= MOST_HEATMAP_CELLS:
         return drawn
     traces = []
     for trace in (each.to_plotly_json() for each in drawn.data):

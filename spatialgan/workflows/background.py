@@ -14,7 +14,7 @@ from typing import Any
 import filelock
 import psutil
 
-from spatialgan.children import child_command
+from spatialgan.children import child_command, give_way
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import load_dataset
 from spatialgan.errors import RunError, SpatialGanError
@@ -128,8 +128,7 @@ def _work(run: Run) -> None:
 
 
 if __name__ == "__main__":
-    if hasattr(os, "nice"):
-        os.nice(10)  # the page stays quick while this trains
+    give_way()
     job = Run(Path(sys.argv[1]))
     try:
         _work(job)

@@ -67,7 +67,9 @@ def _filtering(model: str, model_hash: str, dataset: Dataset) -> Filtering:
 
 
 def finished_runs(folder: Path) -> list[Run]:
-    return [run for run in runs_in(folder) if run.status().state == "finished"]
+    """Seed by seed, so that every arrangement is diagnosed early."""
+    finished = (run for run in runs_in(folder) if run.status().state == "finished")
+    return sorted(finished, key=lambda run: run.folder.name)
 
 
 def mismatch_runs(folder: Path) -> list[Run]:

@@ -15,9 +15,10 @@ from spatialgan.workflows.triage import Triage
 
 SECONDS_WORTH_WORKERS = 8.0  # they take a few to start, whereas this process has everything loaded
 PROGRESS_EVERY = 0.2
-MOMENT = 0.4
+MOMENT = 0.5
 _TWO_MODELS = threading.Semaphore(2)  # so that a slow one that was clicked away does not hold up the next
-_ONE_FOLDER = threading.Lock()  # a large one already uses every core
+_TWO_FOLDERS = threading.Semaphore(2)
+_WORKERS = threading.Lock()  # one set of them already uses every core
 
 
 class LiveDiagnosis:
@@ -87,15 +88,17 @@ class LiveTriage:
 
     def _work(self, examination: Examination, paths: list[Path]) -> None:
         try:
-            with _ONE_FOLDER:
+            with _TWO_FOLDERS:
                 times: list[float] = []  # the first also pays for reading the data
                 while paths and (len(times) < 2 or times[-1] * len(paths) < SECONDS_WORTH_WORKERS):
                     started = time.perf_counter()
                     self._results += examination.each([paths.pop(0)])
                     self._first.set()
                     times.append(time.perf_counter() - started)
-                for result in examination.each(paths):
-                    self._results.append(result)
+            if paths:
+                with _WORKERS:
+                    for result in examination.each(paths):
+                        self._results.append(result)
         except SpatialGanError as error:
             self.problem = str(error)
         finally:
