@@ -40,6 +40,7 @@ def main():
         measure("the same again", "diagnose", folder, "--data", DATA)
 
         large = Path(scratch, "large.pth")
+        torch.manual_seed(0)  # the time depends on the verdict, and so on the weights
         torch.save(UNet(8).state_dict(), large)
         card = shutil.copy(SHARED / "checkpoints" / "pix2pix_unet.toml", large.with_suffix(".toml"))
         card.write_text(card.read_text().replace("tile = 64", "tile = 256"))

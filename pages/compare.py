@@ -107,9 +107,13 @@ def arrangements() -> None:
 
     def current() -> tuple[Comparison, bool]:
         runs = compare.finished_runs(folder)
+        if job.status().active:  # the job diagnoses each run itself
+            return compare.assemble(
+                runs, results.cached_diagnoses([run.model_path for run in runs], dataset), dataset
+            ), True
         live = results.live_triage([run.model_path for run in runs], dataset)
         live.wait_for_first()
-        return compare.assemble(runs, live.so_far().diagnoses, dataset), not live.done or job.status().active
+        return compare.assemble(runs, live.so_far().diagnoses, dataset), not live.done
 
     def draw() -> None:
         comparison, busy = current()
@@ -127,7 +131,7 @@ def arrangements() -> None:
     comparison, busy = current()
     with title:
         widgets.headline("The comparison is filling in." if busy else comparison.headline)
-    widgets.keep_drawing(draw, lambda: current()[1])
+    widgets.keep_drawing(draw, lambda: current()[1], 2.0 if job.status().active else 1.0)
 
 
 modes = {"Arrangements": arrangements, "My own pick": picked_models}

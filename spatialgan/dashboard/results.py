@@ -10,6 +10,7 @@ from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import DEMO, load_dataset
 from spatialgan.data.spec import DatasetSpec
 from spatialgan.data.windows import Window
+from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.ground import all_ground
 from spatialgan.diagnostics.preview import Preview, preview_map
 from spatialgan.diagnostics.readiness import Readiness, check
@@ -107,6 +108,10 @@ def _sweep(path: Path, dataset: Dataset, band: int, window: Window, seed: int, _
 @lru_cache(maxsize=8)
 def readiness_of(dataset: Dataset) -> Readiness:
     return check(dataset)
+
+
+def cached_diagnoses(paths: Sequence[Path], dataset: Dataset) -> list[Diagnosis]:
+    return list(filter(None, map(_examination(dataset, paths).recall, paths)))
 
 
 def live_triage(paths: Sequence[Path], dataset: Dataset) -> LiveTriage:
