@@ -103,7 +103,7 @@ def test_a_model_that_has_projection_is_not_told_to_get_it(town):
 
 
 def test_ignoring_a_covariate_with_no_signal_is_no_fault():
-    worlds = [signal_free_world(seed) for seed in range(1, 21)]
+    worlds = [signal_free_world(seed) for seed in range(21)]
     assert {spatialgan.diagnose(world.generator(), world.dataset).verdict for world in worlds} == {"inconclusive"}
     assert sum(spatialgan.check(world.dataset).covariates[0].usable for world in worlds) <= 3
 
