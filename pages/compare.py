@@ -18,6 +18,7 @@ from spatialgan.training.run import Run
 from spatialgan.training.settings import DEFAULT_STEPS
 from spatialgan.workflows import background, compare
 from spatialgan.workflows.comparison import Comparison, Entry
+from spatialgan.workflows.live import LiveTriage
 
 here = visit()
 dataset = here.dataset
@@ -82,6 +83,10 @@ def picked_models() -> None:
     show(comparison, comparison.finding)
 
 
+def live_triage_of(runs: list[Run]) -> LiveTriage:
+    return results.live_triage([run.model_path for run in runs], dataset)
+
+
 def arrangements() -> None:
     folders = here.made_here(here.catalogue.comparisons)
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -105,18 +110,19 @@ def arrangements() -> None:
         return
     job = Run(folder)
 
-    def current() -> tuple[Comparison, bool]:
+    def current() -> Comparison:
         runs = compare.finished_runs(folder)
         if job.status().active:  # the job diagnoses each run itself
-            return compare.assemble(
-                runs, results.cached_diagnoses([run.model_path for run in runs], dataset), dataset
-            ), True
-        live = results.live_triage([run.model_path for run in runs], dataset)
+            return compare.assemble(runs, results.cached_diagnoses([run.model_path for run in runs], dataset), dataset)
+        live = live_triage_of(runs)
         live.wait_for_first()
-        return compare.assemble(runs, live.so_far().diagnoses, dataset), not live.done
+        return compare.assemble(runs, live.so_far().diagnoses, dataset)
+
+    def is_busy() -> bool:
+        return job.status().active or not live_triage_of(compare.finished_runs(folder)).done
 
     def draw() -> None:
-        comparison, busy = current()
+        comparison = current()
         if (folder / "status.json").is_file() and job.status().state != "finished":
             with st.container(horizontal=True, vertical_alignment="center"):
                 st.caption(
@@ -124,14 +130,14 @@ def arrangements() -> None:
                     width="content",
                 )
                 job_controls(job)
-        elif busy:
+        elif is_busy():
             st.caption(f"Diagnosing the runs: {len(comparison.entries)} so far.")
         show(comparison, f"{comparison.finding} All had equal steps and no paired loss.")
 
-    comparison, busy = current()
+    busy = is_busy()
     with title:
-        widgets.headline("The comparison is filling in." if busy else comparison.headline)
-    widgets.keep_drawing(draw, lambda: current()[1], 2.0 if job.status().active else 1.0)
+        widgets.headline("The comparison is filling in." if busy else current().headline)
+    widgets.keep_drawing(draw, busy, is_busy, 2.0 if job.status().active else 1.0)
 
 
 modes = {"Arrangements": arrangements, "My own pick": picked_models}

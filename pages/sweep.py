@@ -41,7 +41,7 @@ def explore() -> None:
     sweeping, painting = st.tabs(["Sweep a level", "Paint on the map"], key="sweep mode", on_change="rerun")
     if painting.open:
         with painting:
-            paint(tile, str(window), band, output_of, top)
+            paint(tile, str(window), band, original, output_of, top)
         return
     with sweeping:
         labels = [sweep.labels[level] for level in level_order(sweep.expected or sweep.generated, finding.categorical)]

@@ -28,8 +28,9 @@ with st.container(horizontal=True):
     name = widgets.pick("Run", list(runs), "run", width=300)
     covariate = dataset.covariates[widgets.pick_covariate()]
 run = runs[name]
+at_first = run.status()
 with title:
-    widgets.headline(f"The run '{run.folder.name}' {WORDS['running' if run.status().active else run.status().state]}.")
+    widgets.headline(f"The run '{run.folder.name}' {WORDS['running' if at_first.active else at_first.state]}.")
 
 
 def draw() -> None:
@@ -64,4 +65,4 @@ def draw() -> None:
         )
 
 
-widgets.keep_drawing(draw, lambda: run.status().active)
+widgets.keep_drawing(draw, at_first.active, lambda: run.status().active)

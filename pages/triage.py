@@ -62,8 +62,9 @@ if chosen is None:
 
 live = results.live_triage(files_in([folders[chosen]]), dataset)
 live.wait_for_first()
+busy = not live.done
 with title:
-    widgets.headline(live.so_far().finding if live.done else "The checkpoints are being diagnosed.")
+    widgets.headline("The checkpoints are being diagnosed." if busy else live.so_far().finding)
 
 
 def draw() -> None:
@@ -94,4 +95,4 @@ def draw() -> None:
             widgets.bullets([each.reason for each in found.passed_over[:200]])
 
 
-widgets.keep_drawing(draw, lambda: not live.done)
+widgets.keep_drawing(draw, busy, lambda: not live.done)

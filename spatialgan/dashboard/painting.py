@@ -13,7 +13,9 @@ from spatialgan.diagnostics.sweep import edited
 from spatialgan.figures.maps import canvas_figure, tile_maps
 
 
-def paint(tile: Scene, place: str, band: int, output_of: Callable[[Scene], np.ndarray], top: float) -> None:
+def paint(
+    tile: Scene, place: str, band: int, before: np.ndarray, output_of: Callable[[Scene], np.ndarray], top: float
+) -> None:
     """Strokes are kept by `place`, as plain outlines, so that a share link can carry them."""
     dataset, state = visit().dataset, st.session_state
     strokes = state.setdefault("strokes", {}).setdefault(f"{dataset.fingerprint} {place}", [])
@@ -34,7 +36,7 @@ def paint(tile: Scene, place: str, band: int, output_of: Callable[[Scene], np.nd
     for painted_band, value, x, y in strokes:
         cells = inside_outline(x, y, len(where))
         painted, where = edited(painted, painted_band, value, cells), where | cells
-    before, after = output_of(tile), output_of(painted)
+    after = output_of(painted)
     caption = (
         f"The painted area held {np.nansum(before[where]):,.0f} and now holds {np.nansum(after[where]):,.0f}."
         if strokes

@@ -8,7 +8,7 @@ from spatialgan.dashboard import remedy, results
 from spatialgan.dashboard.state import choose, visit
 from spatialgan.dashboard.text import plain
 from spatialgan.models.card import Arrangement
-from spatialgan.training.settings import DEFAULT_MISMATCH_WEIGHT, DEFAULT_PAIRED_WEIGHT, DEFAULT_STEPS, TrainSettings
+from spatialgan.training.settings import DEFAULT_STEPS, TrainSettings
 from spatialgan.workflows import background
 
 
@@ -27,11 +27,11 @@ def run_form() -> None:
         )
         settings["steps"] = st.number_input("Steps", 1, 1_000_000, start.steps or DEFAULT_STEPS, 100, width=140)
         blind, same = settings["arrangement"] == "generator-only", settings["arrangement"] == start.arrangement
+        weights = start if same else TrainSettings(arrangement=settings["arrangement"])
         with st.popover("More settings"):
             hint = "How much the discriminator is trained to reject real patches under another patch's condition."
-            mismatch = start.mismatch_weight if same else DEFAULT_MISMATCH_WEIGHT * (not blind)
             settings["mismatch_weight"] = st.number_input(
-                "Mismatch weight", 0.0, 1000.0, mismatch, 0.25, help=hint, disabled=blind
+                "Mismatch weight", 0.0, 1000.0, weights.mismatch_weight, 0.25, help=hint, disabled=blind
             )
             hint = (
                 "The weight of a loss that compares output and data cell by cell. At 0 the discriminator alone teaches."
@@ -40,7 +40,7 @@ def run_form() -> None:
                 "Paired weight",
                 0.0,
                 1e4,
-                start.paired_weight if same else DEFAULT_PAIRED_WEIGHT * (not blind),
+                weights.paired_weight,
                 10.0,
                 help=hint,
             )

@@ -151,9 +151,11 @@ def report_button(result: Diagnosis | Comparison | Triage, model: Path | None = 
         st.caption("One HTML file that opens offline and prints to PDF.")
 
 
-def keep_drawing(draw: Callable[[], None], is_busy: Callable[[], bool], seconds: float = 1.0) -> None:
-    """Redraw part of a page for as long as something runs behind it, and the whole page once at the end."""
-    was_busy = is_busy()
+def keep_drawing(draw: Callable[[], None], was_busy: bool, is_busy: Callable[[], bool], seconds: float = 1.0) -> None:
+    """Redraw part of a page for as long as something runs behind it, and the whole page once at the end.
+
+    `was_busy` is the answer that the rest of the page was drawn from.
+    """
 
     @st.fragment(run_every=seconds if was_busy else None)
     def part() -> None:

@@ -132,7 +132,7 @@ class Dataset:
     def census(self) -> Census:
         def parts() -> Iterator[tuple[Scene, np.ndarray]]:
             for window in self.windows() if self.study.sampled else [self.grid.whole]:
-                scene = self.part(window)
+                scene = self.read(window) if self.study.sampled else self.study.scene
                 yield scene, _non_zero(self.region, window) if self.region else np.ones_like(scene.inside)
 
         return take_census(parts(), self.dropped)

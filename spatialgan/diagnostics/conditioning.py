@@ -1,9 +1,11 @@
 """Running the measurements that the verdict rests on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from spatialgan.diagnostics.arithmetic import NAN
 from spatialgan.diagnostics.article import article_tests, whole_tile_sweep
 from spatialgan.diagnostics.ground import Ground
 from spatialgan.diagnostics.noise import NoiseUse, measure_noise
@@ -50,11 +52,13 @@ class Conditioning(Result):
 
     @property
     def gain(self) -> float:
-        """The voters' gains, averaged by how much each matters."""
-        voters = [finding for finding in self.covariates if finding.votes != "no"]
-        if not voters:
-            return float("nan")
-        return float(np.average([each.response.gain for each in voters], weights=[each.effect for each in voters]))
+        return mean_gain([(each.response.gain, each.effect) for each in self.covariates if each.votes != "no"])
+
+
+def mean_gain(voters: Sequence[tuple[float, float]]) -> float:
+    """The voters' (gain, effect) pairs as one gain, averaged by how much each matters."""
+    gains, effects = np.reshape(voters, (-1, 2)).T
+    return float(np.average(gains, weights=effects)) if voters else NAN
 
 
 @dataclass(frozen=True)

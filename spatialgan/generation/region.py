@@ -84,7 +84,7 @@ def generate(
     windows = list(data.windows(max(1, wanted // side) * side))
     if workers == Workers() and (
         data.grid.cells * (generator.card.channels + 2 * samples) < VALUES_WORTH_WORKERS
-        or not (generator.record or generator.path)
+        or not (isinstance(generator.network, NativeNetwork) or generator.path)
     ):
         workers = Workers(1)
     task = sampler.window if workers == Workers(1) else sampler.portable(factory).window

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from spatialgan.data.dataset import Dataset
+from spatialgan.diagnostics.conditioning import mean_gain
 from spatialgan.diagnostics.ground import all_ground
 from spatialgan.diagnostics.noise import measure_noise
 from spatialgan.diagnostics.reference import relevance_of
@@ -23,7 +24,7 @@ def probe(generator: Generator, dataset: Dataset) -> dict[str, Any]:
     """An entry for the run's metrics: each covariate's sweep on one busy tile, the gain and the noise ratio."""
     ground = all_ground(generator, dataset, CELLS)
     totals, tile = ground.run(generator, 0, EFFORT.draws).sum(2), sweep_tiles(ground)[-1:]
-    sweeps, gains, effects = {}, [], []
+    halves, sweeps, voters = ground.halves(totals), {}, []
     for band, name in enumerate(dataset.names):
         sweep, relevance = measure_sweep(generator, ground, band, 0, tile), relevance_of(dataset, band, EFFORT)
         sweeps[name] = {
@@ -32,10 +33,9 @@ def probe(generator: Generator, dataset: Dataset) -> dict[str, Any]:
             "expected": np.round(sweep.expected or (), 5).tolist(),
         }
         if relevance and vote_of(relevance, EFFORT) != "no":
-            gains.append(measure_response(ground, band, ground.halves(totals), 0, EFFORT).gain)
-            effects.append(relevance.effect)
+            voters.append((measure_response(ground, band, halves, 0, EFFORT).gain, relevance.effect))
     point = {
-        "gain": float(np.average(gains, weights=effects)) if gains else math.nan,
+        "gain": mean_gain(voters),
         "noise_ratio": measure_noise(ground, totals, False, 0, EFFORT).ratio,
     }
     return {"sweeps": sweeps} | {

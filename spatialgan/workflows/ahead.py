@@ -1,11 +1,10 @@
 """Diagnosing the town's shipped models into the cache at low priority, before a visitor asks for them."""
 
 import subprocess
-import threading
 from functools import cache
 from pathlib import Path
 
-from spatialgan.children import child_command, give_way
+from spatialgan.children import give_way, start_child
 from spatialgan.data.loading import DEMO, load_dataset
 from spatialgan.workflows import demo
 from spatialgan.workflows.compare import finished_runs
@@ -21,9 +20,7 @@ def shipped_models() -> list[Path]:
 def diagnose_ahead() -> None:
     """Once for each server, and only if the cache lacks some."""
     if not all(map(Examination(load_dataset(DEMO)).recall, shipped_models())):
-        command, environment = child_command(__name__)
-        child = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        threading.Thread(target=child.wait, daemon=True).start()
+        start_child(__name__, stderr=subprocess.DEVNULL)
 
 
 if __name__ == "__main__":

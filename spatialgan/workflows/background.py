@@ -2,9 +2,7 @@
 
 import json
 import os
-import subprocess
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
@@ -14,7 +12,7 @@ from typing import Any
 import filelock
 import psutil
 
-from spatialgan.children import child_command, give_way
+from spatialgan.children import give_way, start_child
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import load_dataset
 from spatialgan.errors import RunError, SpatialGanError
@@ -73,13 +71,9 @@ def _launch(run: Run, request: dict[str, Any]) -> Run:
     write_whole(run.folder / REQUEST, json.dumps(request))
     run.stop_path.unlink(missing_ok=True)
     run.save_status(run.status().model_copy(update={"state": "queued", "message": ""}))
-    command, environment = child_command(__name__, str(run.folder))
     with (run.folder / ".log").open("ab") as log:
-        child = subprocess.Popen(
-            command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-        )
-    record_process(run.process_path, child.pid)
-    threading.Thread(target=child.wait, daemon=True).start()
+        pid = start_child(__name__, str(run.folder), stdout=log, stderr=log, start_new_session=True)
+    record_process(run.process_path, pid)
     return run
 
 
