@@ -40,7 +40,7 @@ classes = [{LAKE}]
 def write_country(folder, side):
     """The town, mirrored over and over into a grid of `side` cells, as compressed GeoTIFFs and a dataset file."""
     folder.mkdir(parents=True, exist_ok=True)
-    scene, grid = town().study.scene, town().grid
+    scene, grid = town().study.mosaic, town().grid
     layers = {"landuse": (scene.covariates[0], "uint8"), "road_distance": (scene.covariates[1], "float32")}
     for name, (cells, dtype) in (layers | {"houses": (scene.total, "int16")}).items():
         strip = np.pad(cells, ((0, grid.height), (0, max(0, side - grid.width))), "symmetric")[:, :side].astype(dtype)

@@ -12,23 +12,23 @@ from torch.nn import functional
 from benchmarks.pix2pix import PatchGan, UNet
 from spatialgan.data.windows import Window, paste
 from spatialgan.diagnostics.ground import tile_windows
+from spatialgan.gan.blueprint import design_card
+from spatialgan.gan.settings import TrainSettings
+from spatialgan.gan.trainer import Trainer
 from spatialgan.models.device import one_thread
 from spatialgan.models.encoding import encode
-from spatialgan.training.blueprint import design_card
-from spatialgan.training.settings import TrainSettings
-from spatialgan.training.trainer import Trainer
 
 SAMPLES = 32
 MOMENTS = (0.2, 0.3, 0.45, 0.7, 1, 1.5, 2.5, 4, 6, 10, 15, 22, 30, 45, 60, 90, 120)
 
 
 def _channels(dataset):
-    scene = dataset.study.scene
+    scene = dataset.study.mosaic
     return encode(design_card(dataset, scene.valid), scene.tiles([dataset.grid.whole]), dataset.names)[0]
 
 
 def poisson_regression(dataset, seconds):
-    started, scene = time.perf_counter(), dataset.study.scene
+    started, scene = time.perf_counter(), dataset.study.mosaic
     features = np.moveaxis(_channels(dataset), 0, -1)
     model = PoissonRegressor(alpha=1e-5, max_iter=300).fit(features[scene.valid], scene.total[scene.valid])
     spent = time.perf_counter() - started
@@ -38,7 +38,7 @@ def poisson_regression(dataset, seconds):
 
 def boosted_trees(dataset, seconds):
     """On neighbourhood means; a sample is drawn from the training cells with a similar prediction."""
-    started, scene, channels = time.perf_counter(), dataset.study.scene, _channels(dataset)
+    started, scene, channels = time.perf_counter(), dataset.study.mosaic, _channels(dataset)
     features = np.concatenate([ndimage.uniform_filter(channels, (1, side, side)) for side in (1, 3, 9, 27)])
     features, counts = np.moveaxis(features, 0, -1), scene.total[scene.valid]
     model = HistGradientBoostingRegressor(loss="poisson", min_samples_leaf=200, random_state=0)
@@ -66,9 +66,9 @@ def ours(dataset, seconds, **settings):
         trainer = Trainer(dataset, TrainSettings(**settings))
 
         def sample():
-            return trainer.generator().rates_over(dataset.study.scene, dataset.names, [dataset.grid.whole], 0, SAMPLES)[
-                :, 0, 0
-            ]
+            return trainer.generator().rates_over(
+                dataset.study.mosaic, dataset.names, [dataset.grid.whole], 0, SAMPLES
+            )[:, 0, 0]
 
         yield from _timed(trainer.advance, sample, seconds, time.perf_counter() - started)
 
@@ -81,7 +81,7 @@ def article_recipe(dataset, seconds):
 def pix2pix(dataset, seconds, tile=64, filters=16):
     """A U-Net and PatchGAN with L1 at weight 100, on both cores, scaled down so that two minutes are of use."""
     torch.manual_seed(0)
-    scene, random = dataset.study.scene, np.random.default_rng(0)
+    scene, random = dataset.study.mosaic, np.random.default_rng(0)
     half = float(np.log1p(scene.total.max())) / 2
     stack = torch.from_numpy(
         np.concatenate([_channels(dataset), [np.log1p(scene.total) / half - 1, scene.valid]]).astype("float32")

@@ -1,4 +1,4 @@
-"""Generator quality on held-out blocks of real data, scored by ../shared/tools/score_ensemble.py.
+"""Sampler quality on held-out blocks of real data, scored by ../shared/tools/score_ensemble.py.
 
 `scores` trains with the defaults through the commands; `race` runs the peers beside our trainer and plots them.
 """
@@ -56,7 +56,7 @@ def scores(options):
 
 def race(options):
     dataset, score = spatialgan.load_dataset(SHARED / "data" / "berlin" / "holdout.toml"), scorer("berlin")[1]
-    allowed = ~dataset.study.scene.forbidden
+    allowed = ~dataset.study.mosaic.forbidden
     table = pd.DataFrame(
         {"method": name, "seconds": round(spent, 2)} | score(samples * allowed)
         for name, (method, seconds) in PEERS.items()

@@ -12,9 +12,9 @@ import torch
 import spatialgan
 from benchmarks.common import BERLIN, SHARED, measure
 from benchmarks.pix2pix import UNet
+from spatialgan.gan.settings import TrainSettings
+from spatialgan.gan.trainer import Trainer
 from spatialgan.models.native import save_model
-from spatialgan.training.settings import TrainSettings
-from spatialgan.training.trainer import Trainer
 
 DATA = BERLIN / "dataset.toml"
 

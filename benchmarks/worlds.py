@@ -9,7 +9,7 @@ from spatialgan import Card, dataset_from_arrays
 from spatialgan.data.town import smooth_field
 from spatialgan.models.card import InputSpec, OutputSpec
 from spatialgan.models.encoding import encode
-from spatialgan.models.generator import Generator
+from spatialgan.models.sampler import Sampler
 
 TILE = 64
 BANK = 512
@@ -83,7 +83,7 @@ class World:
         self._covariates = covariates
 
         blank = dataset_from_arrays(covariates, **self._arrays)
-        self.scene = blank.study.scene
+        self.scene = blank.study.mosaic
         self.condition = encode(self.card, self.scene.tiles([blank.grid.whole]), blank.names)
         self.level = 1.0
         self.level = kind.mean / self.mean(self.condition)[0][self.scene.allowed].mean()
@@ -115,7 +115,7 @@ class World:
         return mean[..., None, :, :] / self.kind.attributes * np.exp(clumping * fields - clumping**2 / 2)
 
     def generator(self, mean=None, card=None, **options):
-        return Generator("planted", Planted(self, mean or self.mean, **options), card or self.card)
+        return Sampler("planted", Planted(self, mean or self.mean, **options), card or self.card)
 
     def true_curves(self, mean):
         """Gain, amplitude and correlation of a noise-free mean against the truth, by covariate that matters."""

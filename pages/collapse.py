@@ -6,10 +6,10 @@ from spatialgan.dashboard import results, widgets
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
 from spatialgan.diagnostics.preview import noise_by_level
-from spatialgan.figures.collapse import collapse_figure, mismatch_path, run_path
-from spatialgan.figures.maps import sample_grid, unit_of
-from spatialgan.figures.style import number
-from spatialgan.training.run import Run
+from spatialgan.gan.run import Run
+from spatialgan.plots.collapse import collapse_figure, mismatch_path, run_path
+from spatialgan.plots.maps import sample_grid, unit_of
+from spatialgan.plots.style import number
 from spatialgan.workflows.compare import assemble, mismatch_runs
 
 ANSWERS = {

@@ -9,13 +9,13 @@ from spatialgan.dashboard.catalogue import brief_names
 from spatialgan.dashboard.jobs import WORDS, job_controls
 from spatialgan.dashboard.state import choose, visit
 from spatialgan.dashboard.text import plain
-from spatialgan.figures import tables
-from spatialgan.figures.checks import filtering_figure
-from spatialgan.figures.curves import groups_figure
-from spatialgan.figures.maps import model_maps
-from spatialgan.figures.training import groups_over_steps
-from spatialgan.training.run import Run
-from spatialgan.training.settings import DEFAULT_STEPS
+from spatialgan.gan.run import Run
+from spatialgan.gan.settings import DEFAULT_STEPS
+from spatialgan.plots import tables
+from spatialgan.plots.checks import filtering_figure
+from spatialgan.plots.curves import groups_figure
+from spatialgan.plots.maps import model_maps
+from spatialgan.plots.training import groups_over_steps
 from spatialgan.workflows import background, compare
 from spatialgan.workflows.comparison import Comparison, Entry
 from spatialgan.workflows.live import LiveTriage

@@ -5,9 +5,9 @@ import streamlit as st
 from spatialgan.dashboard import results, widgets
 from spatialgan.dashboard.data_form import data_form
 from spatialgan.dashboard.state import visit
-from spatialgan.figures.checks import balance_figure, signal_figure
-from spatialgan.figures.maps import data_maps
-from spatialgan.figures.tables import readiness_rows
+from spatialgan.plots.checks import balance_figure, signal_figure
+from spatialgan.plots.maps import data_maps
+from spatialgan.plots.tables import readiness_rows
 
 here = visit()
 title = st.empty()

@@ -7,11 +7,11 @@ from spatialgan.dashboard.card_form import card_form
 from spatialgan.dashboard.state import choose, visit
 from spatialgan.dashboard.text import plain
 from spatialgan.diagnostics.verdicts import VERDICTS
-from spatialgan.figures import tables
-from spatialgan.figures.checks import check_figure
-from spatialgan.figures.curves import response_figure
-from spatialgan.figures.maps import model_maps
 from spatialgan.models.loading import card_beside
+from spatialgan.plots import tables
+from spatialgan.plots.checks import check_figure
+from spatialgan.plots.curves import response_figure
+from spatialgan.plots.maps import model_maps
 from spatialgan.report.templates import shapes_table
 from spatialgan.workflows.demo import EXAMPLES
 

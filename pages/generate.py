@@ -11,7 +11,7 @@ from spatialgan.dashboard.text import plain
 from spatialgan.diagnostics.novelty import novelty_notes
 from spatialgan.diagnostics.verdicts import VERDICTS
 from spatialgan.errors import SpatialGanError
-from spatialgan.figures.maps import generated_maps
+from spatialgan.plots.maps import generated_maps
 
 here = visit()
 path, title = here.model_path(), st.empty()

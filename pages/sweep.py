@@ -11,9 +11,9 @@ from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
 from spatialgan.diagnostics.preview import busy_tiles, tile_sample
 from spatialgan.diagnostics.sweep import edited, middle_square
-from spatialgan.figures.curves import level_order, response_figure, sweep_figure
-from spatialgan.figures.maps import tile_maps
-from spatialgan.figures.panels import top_of
+from spatialgan.plots.curves import level_order, response_figure, sweep_figure
+from spatialgan.plots.maps import tile_maps
+from spatialgan.plots.panels import top_of
 
 here = visit()
 found, dataset, path = here.working_conditioning(), here.dataset, here.model_path()
@@ -32,7 +32,7 @@ def explore() -> None:
         hint = "The noise stays fixed until you change this."
         seed = st.number_input("Noise seed", 0, 9999, key="noise", bind="query-params", width=130, help=hint)
     finding, sweep = found.covariates[band], results.sweep_of(path, dataset, band, window, seed)
-    tile, output_of = dataset.study.scene.tiles([window]), partial(tile_sample, generator, dataset, seed=seed)
+    tile, output_of = dataset.study.mosaic.tiles([window]), partial(tile_sample, generator, dataset, seed=seed)
     original = output_of(tile)
     top = top_of(original, tile.total[0])
     with title:

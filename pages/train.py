@@ -7,9 +7,9 @@ from spatialgan.dashboard.jobs import WORDS, job_controls
 from spatialgan.dashboard.run_form import run_form
 from spatialgan.dashboard.state import choose, visit
 from spatialgan.dashboard.text import plain
-from spatialgan.figures.curves import forming_figure
-from spatialgan.figures.training import losses_figure, scores_figure
-from spatialgan.training.run import Run
+from spatialgan.gan.run import Run
+from spatialgan.plots.curves import forming_figure
+from spatialgan.plots.training import losses_figure, scores_figure
 
 here = visit()
 dataset = here.dataset

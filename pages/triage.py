@@ -8,7 +8,7 @@ from spatialgan.dashboard.text import plain
 from spatialgan.dashboard.triage_table import triage_table
 from spatialgan.dashboard.uploads import save_uploads
 from spatialgan.diagnostics.verdicts import VERDICTS, labelled
-from spatialgan.figures.training import history_figure
+from spatialgan.plots.training import history_figure
 from spatialgan.workflows.exports import diagnoses_csv, diagnoses_json
 from spatialgan.workflows.history import histories, short_names
 from spatialgan.workflows.triage import files_in

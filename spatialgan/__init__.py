@@ -14,7 +14,7 @@ _HOMES = {
     "Thresholds": "diagnostics.thresholds",
     "Workers": "workflows.executor",
     "assert_healthy": "workflows.triage",
-    "check": "diagnostics.readiness",
+    "check": "diagnostics.data.readiness",
     "compare": "workflows.compare",
     "dataset_from_arrays": "data.arrays",
     "diagnose": "workflows.triage",
@@ -23,7 +23,7 @@ _HOMES = {
     "load_dataset": "data.loading",
     "load_model": "models.loading",
     "save_corrected": "workflows.correction",
-    "train": "training.loop",
+    "train": "gan.loop",
     "triage": "workflows.triage",
     "write_report": "report.document",
 }
@@ -33,16 +33,16 @@ if TYPE_CHECKING:
     from spatialgan.data.arrays import dataset_from_arrays as dataset_from_arrays
     from spatialgan.data.dataset import Dataset as Dataset
     from spatialgan.data.loading import load_dataset as load_dataset
+    from spatialgan.diagnostics.data.readiness import check as check
     from spatialgan.diagnostics.diagnosis import Diagnosis as Diagnosis
-    from spatialgan.diagnostics.readiness import check as check
     from spatialgan.diagnostics.thresholds import Thresholds as Thresholds
     from spatialgan.errors import SpatialGanError as SpatialGanError
+    from spatialgan.gan.loop import train as train
     from spatialgan.generation.region import generate as generate
     from spatialgan.models.card import Card as Card
     from spatialgan.models.loading import export as export
     from spatialgan.models.loading import load_model as load_model
     from spatialgan.report.document import write_report as write_report
-    from spatialgan.training.loop import train as train
     from spatialgan.workflows.compare import compare as compare
     from spatialgan.workflows.correction import save_corrected as save_corrected
     from spatialgan.workflows.executor import Workers as Workers

@@ -24,7 +24,7 @@ class NotAGeneratorError(ModelError):
 
 
 class MissingCardError(ModelError):
-    """A foreign model has no card. `about` is what its file says, from which one can be drafted."""
+    """An external model has no card. `about` is what its file says, from which one can be drafted."""
 
     about: Any = None
 

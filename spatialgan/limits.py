@@ -4,7 +4,7 @@ from spatialgan.errors import DataError, SpatialGanError
 
 CELLS = 4_000_000_000
 COVARIATES = 64
-ATTRIBUTES = 32
+TARGET_BANDS = 32
 BANDS = 4096
 CLASSES = 256
 CHANNELS = 1024

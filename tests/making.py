@@ -55,7 +55,7 @@ def covariate(name, kind="continuous", **more):
 
 def write_town(folder, target=True):
     folder.mkdir(exist_ok=True)
-    scene, transform = town().study.scene, town().grid.transform
+    scene, transform = town().study.mosaic, town().grid.transform
     write_raster(folder / "landuse.tif", scene.covariates[0].astype("uint8"), transform)
     write_raster(folder / "road_distance.tif", scene.covariates[1], transform)
     write_raster(folder / "houses.tif", scene.total.astype("int16"), transform)

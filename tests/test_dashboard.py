@@ -14,11 +14,11 @@ from streamlit.testing.v1 import AppTest
 from spatialgan.dashboard.router import PAGES
 from spatialgan.dashboard.uploads import save_uploads
 from spatialgan.dashboard.workspace import Workspace
-from spatialgan.figures.numbers import figure_table
-from spatialgan.figures.panels import AMOUNT_COLOURS, amount_panel, class_colours, covariate_panel, panels_figure
-from spatialgan.figures.pictures import lightened
-from spatialgan.figures.style import BLUE, axis, by_level, level_axis, line
 from spatialgan.models.loading import load_card
+from spatialgan.plots.numbers import figure_table
+from spatialgan.plots.panels import AMOUNT_COLOURS, amount_panel, class_colours, covariate_panel, panels_figure
+from spatialgan.plots.pictures import lightened
+from spatialgan.plots.style import BLUE, axis, by_level, level_axis, line
 from tests.making import TOWN_CARD, wait_for
 
 OPENINGS = {

@@ -73,7 +73,7 @@ def test_the_file_is_georeferenced_and_covers_cells_with_no_target(examples, tmp
 def test_points_agree_with_the_raster_and_the_total(examples, country, tmp_path, name):
     counts = made(examples["flat"], country, tmp_path, samples=2, points=tmp_path / name, total=12_345, window=256)
     assert counts.sum((1, 2)).tolist() == [12_345] * 2
-    assert not counts[:, country.study.scene.forbidden].any()
+    assert not counts[:, country.study.mosaic.forbidden].any()
     np.testing.assert_array_equal(counts, made(examples["flat"], country, tmp_path, "b.tif", samples=2, total=12_345))
     if name.endswith("csv"):
         x, y, sample = pd.read_csv(tmp_path / name).to_numpy().T
@@ -92,7 +92,7 @@ def test_mean_and_quantiles_are_those_of_the_samples(examples, town, tmp_path):
 
 
 def test_unfamiliar_ground_is_reported_with_its_area(examples, town, tmp_path):
-    landuse, distance = town.study.scene.covariates.copy()
+    landuse, distance = town.study.mosaic.covariates.copy()
     landuse[:10, :100], distance[-20:, :100] = 9, 1e5
     other = spatialgan.dataset_from_arrays(
         {"landuse": landuse, "road_distance": distance},
@@ -106,11 +106,11 @@ def test_unfamiliar_ground_is_reported_with_its_area(examples, town, tmp_path):
     assert "cells 50 wide, and all of these are 100 m" in size
 
 
-def test_foreign_models_generate_too(town, tmp_path):
+def test_external_models_generate_too(town, tmp_path):
     model = export_town_process(tmp_path / "g.onnx", use=0.9)
     counts = made(model, town, tmp_path, window=64, workers=Workers(2))
     assert counts.sum() == pytest.approx(town.census.target_total, rel=0.1)
-    assert not counts[0][town.study.scene.forbidden].any()
+    assert not counts[0][town.study.mosaic.forbidden].any()
     np.testing.assert_array_equal(counts, made(model, town, tmp_path, "b.tif"))
 
 

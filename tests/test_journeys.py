@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 import spatialgan
 from benchmarks.browser import chromium, chromium_path, dashboard, go_to, press, select, settle, upload
 from benchmarks.pix2pix import ResNet
-from spatialgan.training.run import Run
+from spatialgan.gan.run import Run
 from tests.making import (
     TOWN_CARD,
     export_town_process,

@@ -38,8 +38,8 @@ def test_the_verdict_arrives_before_the_search_for_a_fix_and_is_the_final_one(to
 
 
 def test_an_error_on_the_thread_reaches_whoever_waits(town, examples):
-    covariates = dict(zip(town.names, town.study.scene.covariates, strict=True))
-    empty = spatialgan.dataset_from_arrays(covariates, 0 * town.study.scene.total, legends={"landuse": {}})
+    covariates = dict(zip(town.names, town.study.mosaic.covariates, strict=True))
+    empty = spatialgan.dataset_from_arrays(covariates, 0 * town.study.mosaic.total, legends={"landuse": {}})
     with pytest.raises(DataError, match="nothing to learn"):
         live.LiveDiagnosis(Examination(empty), examples["healthy"], spatialgan.load_model).conditioning()
 

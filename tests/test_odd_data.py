@@ -51,7 +51,7 @@ def odd_dataset(name):
 )
 def test_odd_data(name, tmp_path):
     data = odd_dataset(name)
-    assert spatialgan.check(data).valid_cells == data.study.scene.valid.sum()
+    assert spatialgan.check(data).valid_cells == data.study.mosaic.valid.sum()
     run = spatialgan.train(data, tmp_path / "run", steps=205)
     assert run.status().state == "finished"
     found = spatialgan.diagnose(run.folder, data)

@@ -31,7 +31,7 @@ def load(folder, name="points.csv", sections=None, **target):
 
 
 def counts(dataset):
-    total = dataset.study.scene.total
+    total = dataset.study.mosaic.total
     return {(row, column): total[row, column] for row, column in np.argwhere(total).tolist()}
 
 
@@ -140,9 +140,9 @@ def test_categories_become_attributes_and_cell_size_sets_the_grid(tmp_path):
         "x,y,people,use\n" + "".join(f"{row},{use}\n" for row, use in zip(ROWS, uses, strict=True))
     )
     dataset = load(tmp_path, category="use", cell_size=250)
-    assert dataset.attributes == ("home", "shop")
-    assert dataset.study.scene.target.shape == (2, 8, 12)
-    assert dataset.study.scene.target.sum((1, 2)).tolist() == [6.5, 1201]
+    assert dataset.bands == ("home", "shop")
+    assert dataset.study.mosaic.target.shape == (2, 8, 12)
+    assert dataset.study.mosaic.target.sum((1, 2)).tolist() == [6.5, 1201]
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def load(folder, kind="continuous", target=VALUES, **more):
 
 
 def aligned(folder, **options):
-    return load(folder, **options).study.scene.covariates[0]
+    return load(folder, **options).study.mosaic.covariates[0]
 
 
 @given(factor=st.integers(1, 5), seed=st.integers(0, 99), south_up=st.booleans(), rim=st.integers(0, 3))
@@ -51,8 +51,8 @@ def test_a_window_equals_that_part_of_the_whole(tmp_path_factory, row, column, s
     folder = tmp_path_factory.mktemp("window")
     write_raster(folder / "band.tif", VALUES, Affine(0.002, 0, 8.99, 0, -0.0013, 49.655), "EPSG:4326")
     dataset, window = load(folder), Window(row, column, side, side)
-    assert dataset.study.scene.inside.mean() > 0.9
-    np.testing.assert_array_equal(dataset.read(window).covariates, dataset.study.scene.cut(window).covariates)
+    assert dataset.study.mosaic.inside.mean() > 0.9
+    np.testing.assert_array_equal(dataset.read(window).covariates, dataset.study.mosaic.cut(window).covariates)
 
 
 def test_a_rotated_raster_lands_where_it_lies(tmp_path):
@@ -174,7 +174,7 @@ def test_a_file_cannot_make_us_read_another(tmp_path):
     (tmp_path / "upload").mkdir()
     for name in (str(secret), "../secret.tif"):
         file = write_toml(tmp_path / "upload" / "d.toml", covariates=[covariate("band", path=name)])
-        assert spatialgan.load_dataset(file).study.scene.inside.all()
+        assert spatialgan.load_dataset(file).study.mosaic.inside.all()
         with pytest.raises(DataError, match="was not uploaded"):
             spatialgan.load_dataset(file, confined=True)
 
@@ -185,9 +185,9 @@ def test_a_large_grid_is_studied_by_a_sample_and_counted_in_full(tmp_path, monke
     monkeypatch.setattr("spatialgan.data.study.WHOLE_CELLS", 300_000)
     dataset = spatialgan.load_dataset(write_country(tmp_path, 1024))
     study, whole = dataset.study, dataset.read(dataset.grid.whole)
-    assert study.sampled and study.scene.valid.size <= 300_000
-    valid = study.scene.valid
-    np.testing.assert_array_equal(study.scene.total[valid], whole.total[study.rows[valid], study.columns[valid]])
+    assert study.sampled and study.mosaic.valid.size <= 300_000
+    valid = study.mosaic.valid
+    np.testing.assert_array_equal(study.mosaic.total[valid], whole.total[study.rows[valid], study.columns[valid]])
     assert dataset.census.target_total == whole.total.sum(dtype=float)
     run = spatialgan.train(dataset, tmp_path / "run", steps=100)
     assert spatialgan.diagnose(run.model_path, dataset).verdict == "healthy"

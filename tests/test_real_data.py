@@ -1,4 +1,4 @@
-"""Right answers on the public data sets and the foreign checkpoints in ../shared."""
+"""Right answers on the public data sets and the external checkpoints in ../shared."""
 
 import json
 import tomllib
@@ -72,7 +72,7 @@ def test_awkward_rasters_are_read(shared, tmp_path, name, options):
             + raster.offsets[band - 1]
         )
         expected = expected[::-1] if raster.transform.e > 0 else expected
-    np.testing.assert_allclose(data.study.scene.covariates[0], expected, rtol=1e-6)
+    np.testing.assert_allclose(data.study.mosaic.covariates[0], expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_awkward_rasters_that_cannot_serve(shared, tmp_path, name, options, caus
         _ = spatialgan.load_dataset(file).study
 
 
-def test_every_foreign_checkpoint_gets_its_answer(shared):
+def test_every_external_checkpoint_gets_its_answer(shared):
     done = run_command("diagnose", shared / "checkpoints", "--data", shared / "data/berlin/dataset.toml", "--json")
     found = {row["model"].rsplit("/", 1)[1]: row for row in json.loads(done.stdout)}
     expected = tomllib.loads((shared / "checkpoints/expected.toml").read_text())

@@ -14,12 +14,12 @@ from hypothesis import strategies as st
 import spatialgan
 from benchmarks.worlds import KINDS, World
 from spatialgan.errors import ModelError, OutputError, RunError
+from spatialgan.gan.run import Run
+from spatialgan.gan.settings import TrainSettings
+from spatialgan.gan.trainer import Trainer
 from spatialgan.models.native import Architecture, save_model
 from spatialgan.models.network import Cells, CountGenerator
 from spatialgan.models.noise import tile_noise
-from spatialgan.training.run import Run
-from spatialgan.training.settings import TrainSettings
-from spatialgan.training.trainer import Trainer
 from spatialgan.workflows import background
 from tests.making import wait_for
 
@@ -128,7 +128,7 @@ def test_the_scores_show_whether_the_discriminator_sees_the_condition(town, sett
 
 
 def test_held_out_targets_never_reach_the_model(town):
-    scene, split = town.study.scene, Trainer(town, TrainSettings()).split
+    scene, split = town.study.mosaic, Trainer(town, TrainSettings()).split
     unseen = scene.valid & ~split.training & ~split.validation
     assert 0.08 < unseen.mean() < 0.16
     models = []
@@ -137,9 +137,9 @@ def test_held_out_targets_never_reach_the_model(town):
             dict(zip(town.names, scene.covariates, strict=True)), scene.total, legends={"landuse": {}}
         )
         trainer_split = Trainer(data, TrainSettings()).split
-        data.study.scene.target[:, unseen] += 50 * spoiled
+        data.study.mosaic.target[:, unseen] += 50 * spoiled
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("spatialgan.training.trainer.split_ground", lambda *_, fixed=trainer_split: fixed)
+            patch.setattr("spatialgan.gan.trainer.split_cells", lambda *_, fixed=trainer_split: fixed)
             trainer = Trainer(data, TrainSettings())
         for _ in range(30):
             trainer.advance()
@@ -150,7 +150,7 @@ def test_held_out_targets_never_reach_the_model(town):
 def test_patches_show_rare_classes_more_than_their_share(town):
     patches, random = Trainer(town, TrainSettings()).patches, np.random.default_rng(0)
     centres = torch.cat([patches.patches(random).features[:, 10, 10, 4] for _ in range(100)])
-    assert centres.mean() > 1.3 * (town.study.scene.covariates[0] == 5).mean()
+    assert centres.mean() > 1.3 * (town.study.mosaic.covariates[0] == 5).mean()
 
 
 @pytest.mark.parametrize("kind", ["fractional", "two attributes", "sparse"])

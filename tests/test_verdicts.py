@@ -120,10 +120,10 @@ def test_only_ground_outside_the_training_region_is_scored(tmp_path, town):
     seen[:, :100] = 1
     region = write_raster(tmp_path / "seen.tif", seen, town.grid.transform)
     found = spatialgan.diagnose(TownProcess(), town, TOWN_CARD | {"training_region": str(region)}).conditioning
-    assert (found.held_out, found.cells) == (True, town.study.scene.allowed[:, 100:].sum())
+    assert (found.held_out, found.cells) == (True, town.study.mosaic.allowed[:, 100:].sum())
     elsewhere = write_raster(tmp_path / "elsewhere.tif", seen, north_up(50, (100_000, 4_000_000)))
     found = spatialgan.diagnose(TownProcess(), town, TOWN_CARD | {"training_region": str(elsewhere)}).conditioning
-    assert (found.held_out, found.cells) == (True, town.study.scene.allowed.sum())
+    assert (found.held_out, found.cells) == (True, town.study.mosaic.allowed.sum())
 
 
 def test_a_badly_served_rare_class_is_reported():

@@ -26,7 +26,7 @@ Dataset = Annotated[str, Argument(metavar="DATASET", help=DATASET_HELP)]
 Data = Annotated[str, Option("--data", metavar="DATASET", help=DATASET_HELP)]
 Json = Annotated[bool, Option("--json", help="Print JSON and nothing else.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
-Card = Annotated[Path | None, Option(help="The card for foreign models, if none lies beside them.")]
+Card = Annotated[Path | None, Option(help="The card for external models, if none lies beside them.")]
 Factory = Annotated[
     str | None, Option(metavar="MODULE:FUNCTION", help="Your function that builds the network for plain weights.")
 ]
@@ -74,7 +74,7 @@ def app(
 def check(dataset: Dataset, as_json: Json = False, seed: Seed = 0) -> None:
     """Say whether each covariate carries signal."""
     from spatialgan.cli import terminal
-    from spatialgan.figures.tables import readiness_rows
+    from spatialgan.plots.tables import readiness_rows
 
     with terminal.progress_bar() as progress:
         found = spatialgan.check(dataset, seed, progress=progress)
@@ -225,7 +225,7 @@ def compare(
 ) -> None:
     """Train and diagnose the arrangements for equal numbers of steps."""
     from spatialgan.cli import terminal
-    from spatialgan.figures.tables import group_rows
+    from spatialgan.plots.tables import group_rows
 
     _require_new(overwrite, report)
     data = spatialgan.load_dataset(dataset)

@@ -13,7 +13,7 @@ from rich.table import Table
 
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.verdicts import labelled
-from spatialgan.figures import tables
+from spatialgan.plots import tables
 from spatialgan.records import Progress
 
 

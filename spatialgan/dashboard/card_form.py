@@ -1,4 +1,4 @@
-"""The form that stands in for a foreign model's card."""
+"""The form that stands in for an external model's card."""
 
 import re
 from pathlib import Path
@@ -12,11 +12,11 @@ from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
 from spatialgan.diagnostics.preview import busy_tiles, tile_sample
 from spatialgan.errors import ModelError
-from spatialgan.figures.maps import tile_maps
-from spatialgan.figures.panels import top_of
 from spatialgan.models.card import Card, InputSpec, Transform
 from spatialgan.models.draft import draft_card, draft_input
 from spatialgan.models.loading import card_beside, from_sandbox, load_card
+from spatialgan.plots.maps import tile_maps
+from spatialgan.plots.panels import top_of
 from spatialgan.storage import write_whole
 
 CODINGS = ("one-hot", "index", "RGB palette")
@@ -107,7 +107,7 @@ def _preview_and_save(path: Path, card: Card) -> None:
     dataset = visit().dataset
     generator = from_sandbox(results.sandbox_of(path, results.stamp(path)), path, card)
     generator.require_fit(dataset)
-    tile = dataset.study.scene.tiles(busy_tiles(generator, dataset)[:1])
+    tile = dataset.study.mosaic.tiles(busy_tiles(generator, dataset)[:1])
     outputs = ({"observed": tile.total[0]} if dataset.target else {}) | {
         "generated": tile_sample(generator, dataset, tile, 0)
     }

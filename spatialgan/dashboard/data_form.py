@@ -16,8 +16,8 @@ from spatialgan.data.guess import Guess, Role, guess_roles, legend_for
 from spatialgan.data.loading import SIDECAR_SUFFIXES, build_dataset, load_dataset
 from spatialgan.data.spec import DatasetSpec, Kind
 from spatialgan.errors import DataError
-from spatialgan.figures.maps import data_maps
 from spatialgan.parsing import read_toml, validated
+from spatialgan.plots.maps import data_maps
 from spatialgan.storage import write_whole
 
 NONE = "(none)"
@@ -123,7 +123,7 @@ def _spec_from_form(folder: Path) -> DatasetSpec:
     classified = [each["name"] for each in spec["covariates"] if each["kind"] == "categorical"]
     if classified and "forbidden" not in spec:
         dataset = _built(validated(DatasetSpec, spec, "The form", DataError), folder)
-        band, scene = dataset.names.index(classified[0]), dataset.study.scene
+        band, scene = dataset.names.index(classified[0]), dataset.study.mosaic
         codes = sorted(set(scene.covariates[band][scene.inside].astype(int).tolist()))
         label = f"Classes of {plain(classified[0])} where nothing may be generated"
         if classes := st.multiselect(label, codes, format_func=dataset.covariates[band].label):

@@ -5,7 +5,7 @@ import streamlit as st
 from spatialgan.dashboard import widgets
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
-from spatialgan.training.run import Run, State
+from spatialgan.gan.run import Run, State
 from spatialgan.workflows import background
 
 WORDS: dict[State, str] = {

@@ -10,7 +10,7 @@ from spatialgan.dashboard.state import visit
 from spatialgan.data.scene import Scene
 from spatialgan.diagnostics.preview import brushes_for, inside_outline
 from spatialgan.diagnostics.sweep import edited
-from spatialgan.figures.maps import canvas_figure, tile_maps
+from spatialgan.plots.maps import canvas_figure, tile_maps
 
 
 def paint(

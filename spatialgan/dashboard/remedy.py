@@ -9,10 +9,10 @@ import streamlit as st
 from spatialgan.dashboard import widgets
 from spatialgan.dashboard.state import choose, visit
 from spatialgan.diagnostics.diagnosis import Diagnosis
-from spatialgan.figures.curves import response_figure
+from spatialgan.gan.settings import TrainSettings
 from spatialgan.models.native import MODEL_NAME
+from spatialgan.plots.curves import response_figure
 from spatialgan.storage import write_whole
-from spatialgan.training.settings import TrainSettings
 from spatialgan.workflows.correction import corrected_suffix, save_corrected
 
 ORIGIN = ".remedy-for.json"

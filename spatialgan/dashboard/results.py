@@ -10,15 +10,15 @@ from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import DEMO, load_dataset
 from spatialgan.data.spec import DatasetSpec
 from spatialgan.data.windows import Window
+from spatialgan.diagnostics.data.readiness import Readiness, check
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.ground import all_ground
 from spatialgan.diagnostics.preview import Preview, preview_map
-from spatialgan.diagnostics.readiness import Readiness, check
 from spatialgan.diagnostics.sweep import Sweep, measure_sweep
 from spatialgan.errors import DataError
-from spatialgan.models.foreign.sandbox import Sandbox
-from spatialgan.models.generator import Generator
+from spatialgan.models.adapters.sandbox import Sandbox
 from spatialgan.models.loading import SUFFIXES, card_beside, load_model
+from spatialgan.models.sampler import Sampler
 from spatialgan.parsing import read_toml
 from spatialgan.storage import workspace_folder
 from spatialgan.workflows.examination import Examination
@@ -59,12 +59,12 @@ def _dataset(source: str, _: Stamp) -> Dataset:
     return load_dataset(source, confined=is_upload(source))
 
 
-def generator_of(path: Path) -> Generator:
+def generator_of(path: Path) -> Sampler:
     return _generator(path, model_stamp(path))
 
 
 @lru_cache(maxsize=3)
-def _generator(path: Path, _: Stamp) -> Generator:
+def _generator(path: Path, _: Stamp) -> Sampler:
     return load_model(path, factory=factory(), confined=is_upload(path))
 
 
@@ -102,7 +102,7 @@ def sweep_of(path: Path, dataset: Dataset, band: int, window: Window, seed: int)
 @lru_cache(maxsize=32)
 def _sweep(path: Path, dataset: Dataset, band: int, window: Window, seed: int, _: Stamp) -> Sweep:
     generator = generator_of(path)
-    return measure_sweep(generator, all_ground(generator, dataset), band, seed, dataset.study.scene.tiles([window]))
+    return measure_sweep(generator, all_ground(generator, dataset), band, seed, dataset.study.mosaic.tiles([window]))
 
 
 @lru_cache(maxsize=8)

@@ -7,8 +7,8 @@ import streamlit as st
 from spatialgan.dashboard import remedy, results
 from spatialgan.dashboard.state import choose, visit
 from spatialgan.dashboard.text import plain
+from spatialgan.gan.settings import DEFAULT_STEPS, TrainSettings
 from spatialgan.models.card import Arrangement
-from spatialgan.training.settings import DEFAULT_STEPS, TrainSettings
 from spatialgan.workflows import background
 
 

@@ -48,7 +48,7 @@ def _add_model() -> None:
     here = visit()
     turn = st.session_state.setdefault("model uploads", 0)
     hint = (
-        "Ours (.safetensors), ONNX, or pix2pix weights. Add a foreign "
+        "Ours (.safetensors), ONNX, or pix2pix weights. Add an external "
         "model's .toml card too, or fill in a form afterwards."
     )
     uploads = st.file_uploader(

@@ -10,8 +10,8 @@ from spatialgan.dashboard.state import choose, visit
 from spatialgan.dashboard.text import plain
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.verdicts import labelled
-from spatialgan.figures.sketches import measured_sketch
-from spatialgan.figures.tables import HELP
+from spatialgan.plots.sketches import measured_sketch
+from spatialgan.plots.tables import HELP
 from spatialgan.storage import fingerprint
 from spatialgan.workflows.exports import summary_row
 

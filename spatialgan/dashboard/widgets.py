@@ -18,9 +18,9 @@ from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.preview import part_note
 from spatialgan.diagnostics.verdicts import Verdict, labelled
 from spatialgan.errors import SpatialGanError
-from spatialgan.figures.pictures import lightened
-from spatialgan.figures.style import fits_across, toolbar
-from spatialgan.figures.tables import HELP
+from spatialgan.plots.pictures import lightened
+from spatialgan.plots.style import fits_across, toolbar
+from spatialgan.plots.tables import HELP
 from spatialgan.report.templates import rows_table
 from spatialgan.storage import workspace_folder
 from spatialgan.workflows.comparison import Comparison
@@ -83,7 +83,7 @@ def chart(figure: go.Figure, key: str, caption: str = "", **options: Any) -> Any
     """A figure that downloads as SVG from its toolbar, and whose numbers download as CSV."""
 
     def numbers() -> str:
-        from spatialgan.figures.numbers import figure_table
+        from spatialgan.plots.numbers import figure_table
         from spatialgan.workflows.exports import as_csv
 
         return as_csv(figure_table(figure))

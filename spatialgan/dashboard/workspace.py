@@ -11,10 +11,10 @@ from spatialgan.dashboard.shares import revoke_shares
 from spatialgan.dashboard.uploads import safe_name
 from spatialgan.data.loading import DEMO
 from spatialgan.errors import OutputError
+from spatialgan.gan.run import Run, runs_in
 from spatialgan.models.loading import SUFFIXES
 from spatialgan.models.native import MODEL_NAME
 from spatialgan.storage import write_whole
-from spatialgan.training.run import Run, runs_in
 from spatialgan.workflows import demo
 from spatialgan.workflows.triage import files_in
 

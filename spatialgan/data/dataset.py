@@ -14,6 +14,7 @@ from spatialgan.data.layers import Layer
 from spatialgan.data.scene import Scene
 from spatialgan.data.spec import Kind
 from spatialgan.data.study import Study, take_study
+from spatialgan.data.targets import Count, Target
 from spatialgan.data.windows import Window, cut
 from spatialgan.errors import DataError
 
@@ -45,8 +46,8 @@ class Dataset:
     covariates: tuple[Covariate, ...]
     covariate_layers: tuple[Layer, ...]
     fingerprint: str
-    attributes: tuple[str, ...] = ()
-    target: Layer | None = None
+    bands: tuple[str, ...] = ()  # of the target
+    observed: Layer | None = None
     region: Layer | None = None
     forbidden: Layer | None = None
     forbidden_classes: tuple[int, tuple[int, ...]] | None = None  # a covariate's index, and its classes
@@ -54,6 +55,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
     source: str = ""  # what to pass to a command to get this data set
     file_hashes: Mapping[str, str] = field(default_factory=dict)
+    scenes: tuple[str, ...] = ("",)  # each scene's time or name, in order
 
     def __hash__(self) -> int:
         return hash(self.fingerprint)
@@ -69,7 +71,11 @@ class Dataset:
     def names(self) -> list[str]:
         return [covariate.name for covariate in self.covariates]
 
-    def read(self, window: Window, with_target: bool = True) -> Scene:
+    @cached_property
+    def target(self) -> Target | None:
+        return Count(self.bands) if self.observed else None
+
+    def read(self, window: Window, scene: int = 0, with_target: bool = True) -> Scene:
         shape = (window.height, window.width)
         covariates = np.concatenate([layer.read(window) for layer in self.covariate_layers])
         on_grid = cut(np.broadcast_to(True, (self.grid.height, self.grid.width)), window, False)
@@ -80,7 +86,7 @@ class Dataset:
         forbidden = _non_zero(self.forbidden, window) if self.forbidden else np.zeros(shape, bool)
         if self.forbidden_classes:
             forbidden = np.isin(covariates[self.forbidden_classes[0]], self.forbidden_classes[1])
-        target = self.target.read(window) if self.target and with_target else np.empty((0, *shape), np.float32)
+        target = self.observed.read(window) if self.observed and with_target else np.empty((0, *shape), np.float32)
         return Scene(covariates, target, inside, forbidden, self.grid.relative_area(window))
 
     def windows(self, side: int = 1024) -> Iterator[Window]:
@@ -89,8 +95,8 @@ class Dataset:
 
     @cached_property
     def study(self) -> Study:
-        study = take_study(self.grid, self.read, len(self.covariates) + len(self.attributes))
-        self._require_usable(study.scene)
+        study = take_study(self.grid, self.read, len(self.covariates) + len(self.bands))
+        self._require_usable(study.mosaic)
         return study
 
     def _require_usable(self, scene: Scene) -> None:
@@ -113,7 +119,7 @@ class Dataset:
         """Refuse a target from which nothing can be learned."""
         if not self.target:
             raise DataError(f"{self.name} has no target; add a [target] section to its dataset file.")
-        scene = self.study.scene
+        scene = self.study.mosaic
         values = scene.target[:, scene.valid]
         if not values.size:
             raise DataError("The target has no data in any cell that the region and the covariates cover.")
@@ -132,14 +138,14 @@ class Dataset:
     def census(self) -> Census:
         def parts() -> Iterator[tuple[Scene, np.ndarray]]:
             for window in self.windows() if self.study.sampled else [self.grid.whole]:
-                scene = self.read(window) if self.study.sampled else self.study.scene
+                scene = self.read(window) if self.study.sampled else self.study.mosaic
                 yield scene, _non_zero(self.region, window) if self.region else np.ones_like(scene.inside)
 
         return take_census(parts(), self.dropped)
 
     def part(self, window: Window) -> Scene:
         """`read`, from memory where the cells are already there."""
-        return self.read(window) if self.study.sampled else self.study.scene.cut(window)
+        return self.read(window) if self.study.sampled else self.study.mosaic.cut(window)
 
     @lru_cache(maxsize=4)  # noqa: B019 - it keeps no more data sets alive than the other caches do
     def showcase(self, side: int) -> Window:

@@ -75,8 +75,8 @@ def build_dataset(spec: DatasetSpec, folder: Path, confined: bool = False) -> Da
         covariates=covariates,
         covariate_layers=tuple(layers),
         fingerprint=fingerprint(name, spec.model_dump_json(), *hashes.values(), *sidecars),
-        attributes=attributes,
-        target=target,
+        bands=attributes,
+        observed=target,
         region=region,
         forbidden=forbidden,
         forbidden_classes=forbidden_classes,
@@ -145,7 +145,7 @@ def _target(
 
 
 def _raster_target(file: RasterFile, spec: TargetSpec) -> tuple[Grid, Layer, tuple[str, ...], dict[str, float]]:
-    limits.require_within(len(file.bands), limits.ATTRIBUTES, f"The number of bands in the target {file.name}")
+    limits.require_within(len(file.bands), limits.TARGET_BANDS, f"The number of bands in the target {file.name}")
     if misplaced := [key for key in ("x", "y", "crs", "weight", "category") if getattr(spec, key)]:
         raise DataError(f"The target {file.name} is a raster, so '{misplaced[0]}' does not apply; remove it.")
     attributes = ("count",) if file.band_names == ("band 1",) else file.band_names

@@ -101,7 +101,7 @@ def _categories(table: Table, column: str, placed: np.ndarray) -> tuple[np.ndarr
         .replace("", "(none)")
     )
     bands, names = pd.factorize(labels.str.lower().where(placed), sort=True)
-    limits.require_within(len(names), limits.ATTRIBUTES, f"The number of categories in {table.name}")
+    limits.require_within(len(names), limits.TARGET_BANDS, f"The number of categories in {table.name}")
     return bands, tuple(names)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from spatialgan.diagnostics.conditioning import Conditioning
 from spatialgan.diagnostics.datapath import DataPathFix
 from spatialgan.diagnostics.verdicts import CONDITION_FAULTS, VERDICTS
-from spatialgan.models.generator import Generator
+from spatialgan.models.sampler import Sampler
 from spatialgan.records import Result
 
 ENOUGH_STEPS = 600
@@ -17,7 +17,7 @@ class Advice(Result):
     settings: dict[str, Any] | None = None  # what to change for a new run here; None in it means 'the default'
 
 
-def advise(generator: Generator, found: Conditioning, fix: DataPathFix | None) -> Advice:
+def advise(generator: Sampler, found: Conditioning, fix: DataPathFix | None) -> Advice:
     if fix:
         ties = f" This data cannot tell that from: {'; '.join(fix.alternatives)}." if fix.alternatives else ""
         return Advice(

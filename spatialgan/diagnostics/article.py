@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from spatialgan.diagnostics.arithmetic import NAN, pearson, ratio
 from spatialgan.diagnostics.ground import Ground
 from spatialgan.diagnostics.response import Response
 from spatialgan.diagnostics.sweep import Sweep, sweep_tiles, swept_outputs
 from spatialgan.diagnostics.thresholds import Thresholds
-from spatialgan.models.generator import Generator
+from spatialgan.models.sampler import Sampler
 from spatialgan.records import Result
+from spatialgan.stats.arithmetic import NAN, pearson, ratio
 
 
 class ArticleTests(Result):
@@ -25,7 +25,7 @@ def ranks(values: np.ndarray) -> np.ndarray:
     return (np.cumsum(counts) - counts / 2)[inverse]
 
 
-def whole_tile_sweep(generator: Generator, ground: Ground, band: int, seed: int) -> tuple[float, ...]:
+def whole_tile_sweep(generator: Sampler, ground: Ground, band: int, seed: int) -> tuple[float, ...]:
     tile = sweep_tiles(ground)[-1:]
     outputs = swept_outputs(generator, ground, band, seed, tile, np.ones_like(tile.inside))
     return tuple((outputs * tile.inside).sum((1, 2, 3)))

@@ -11,8 +11,8 @@ from spatialgan.diagnostics.conditioning import Conditioning
 from spatialgan.diagnostics.ground import Ground
 from spatialgan.diagnostics.sweep import edited, middle_square, sweep_tiles
 from spatialgan.models.card import Card, InputSpec, Orientation
-from spatialgan.models.encoding import TRANSFORMS, band_of
-from spatialgan.models.generator import Generator
+from spatialgan.models.encoding import TRANSFORMS, covariate_index
+from spatialgan.models.sampler import Sampler
 
 TURNS: dict[Orientation, str] = {
     "as-is": "not flipped or turned",
@@ -43,7 +43,7 @@ class Candidate:
         return self.handicap >= FREE
 
 
-def candidates(generator: Generator, ground: Ground, seed: int, found: Conditioning) -> list[Candidate]:
+def candidates(generator: Sampler, ground: Ground, seed: int, found: Conditioning) -> list[Candidate]:
     card = generator.card
     # A network that ignores its input ignores it in any order or orientation, but may be deaf to too small a scale.
     reacts = found.condition_verdict != "flat"
@@ -95,12 +95,12 @@ def _band_orders(card: Card) -> Iterator[Candidate]:
 
 
 def _scalings(card: Card, ground: Ground, indices: list[int]) -> Iterator[Candidate]:
-    scene, names = ground.dataset.study.scene, ground.dataset.names
+    scene, names = ground.dataset.study.mosaic, ground.dataset.names
     changed: dict[tuple[str, str], Card] = {}
     for index in indices:
         spec = card.inputs[index]
         values = TRANSFORMS[spec.transform][0](
-            scene.covariates[band_of(spec.covariate, names)][scene.valid].astype(float)
+            scene.covariates[covariate_index(spec.covariate, names)][scene.valid].astype(float)
         )
         low, span = float(values.min()), float(np.ptp(values)) or 1.0
         fixed: dict[str, object] = {"standardise": "fixed"}
@@ -123,12 +123,12 @@ def _scalings(card: Card, ground: Ground, indices: list[int]) -> Iterator[Candid
         yield Candidate(card.inputs[indices[0]].covariate, kind, subject + words, other, handicap)
 
 
-def _class_orders(generator: Generator, ground: Ground, index: int, seed: int) -> Iterator[Candidate]:
+def _class_orders(generator: Sampler, ground: Ground, index: int, seed: int) -> Iterator[Candidate]:
     from scipy.optimize import linear_sum_assignment
 
     spec = generator.card.inputs[index]
     classes = list(spec.classes)
-    legend = ground.dataset.covariates[band_of(spec.covariate, ground.dataset.names)].label
+    legend = ground.dataset.covariates[covariate_index(spec.covariate, ground.dataset.names)].label
     cost = _class_costs(generator, ground, spec, seed)
 
     def candidate(order: list[int], words: str, handicap: float = 0.0) -> Candidate:
@@ -156,11 +156,11 @@ def _class_orders(generator: Generator, ground: Ground, index: int, seed: int) -
     yield candidate(order, f"classes in the order {', '.join(map(str, order))}", FREE)
 
 
-def _class_costs(generator: Generator, ground: Ground, spec: InputSpec, seed: int) -> np.ndarray:
+def _class_costs(generator: Sampler, ground: Ground, spec: InputSpec, seed: int) -> np.ndarray:
     """[class, channel]: how badly the model's output for a channel would serve a class, by area."""
     dataset, baseline = ground.dataset, ground.reference.baseline
     assert baseline is not None
-    band, scene = band_of(spec.covariate, dataset.names), dataset.study.scene
+    band, scene = covariate_index(spec.covariate, dataset.names), dataset.study.mosaic
     tiles = sweep_tiles(ground)
     middle = middle_square(generator.card.tile)
     measured = tiles.inside & middle if (tiles.inside & middle).any() else tiles.inside

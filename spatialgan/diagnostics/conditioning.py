@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spatialgan.diagnostics.arithmetic import NAN
 from spatialgan.diagnostics.article import article_tests, whole_tile_sweep
 from spatialgan.diagnostics.ground import Ground
 from spatialgan.diagnostics.noise import NoiseUse, measure_noise
@@ -24,9 +23,10 @@ from spatialgan.diagnostics.sweep import measure_sweep
 from spatialgan.diagnostics.thresholds import Thresholds
 from spatialgan.diagnostics.verdicts import Verdict
 from spatialgan.errors import ModelError
-from spatialgan.models.encoding import band_of
-from spatialgan.models.generator import Generator
+from spatialgan.models.encoding import covariate_index
+from spatialgan.models.sampler import Sampler
 from spatialgan.records import Progress, Result, no_progress
+from spatialgan.stats.arithmetic import NAN
 
 
 class Conditioning(Result):
@@ -65,14 +65,14 @@ def mean_gain(voters: Sequence[tuple[float, float]]) -> float:
 class Trial:
     """A model's output over some ground, and what it shows."""
 
-    generator: Generator
+    generator: Sampler
     ground: Ground
     rates: np.ndarray  # before the mask: (draws, tiles, attributes, rows, columns)
     conditioning: Conditioning
 
 
 def run_trial(
-    generator: Generator,
+    generator: Sampler,
     ground: Ground,
     seed: int,
     thresholds: Thresholds,
@@ -84,8 +84,8 @@ def run_trial(
     progress(0.05, "Generating over real tiles")
     same_tiles = earlier is not None and earlier.ground.windows == ground.windows
     rates = earlier.rates if earlier and same_tiles else ground.run(generator, seed, thresholds.draws)
-    if dataset.target and rates.shape[2] not in (1, len(dataset.attributes)):
-        raise ModelError(f"The model gives {rates.shape[2]} bands, and the target has {len(dataset.attributes)}.")
+    if dataset.target and rates.shape[2] not in (1, len(dataset.bands)):
+        raise ModelError(f"The model gives {rates.shape[2]} bands, and the target has {len(dataset.bands)}.")
     totals = rates[:, :, 0] if rates.shape[2] == 1 else rates.sum(2)
     halves = ground.halves(totals)
 
@@ -97,7 +97,7 @@ def run_trial(
         sweep = known.sweep if known else measure_sweep(generator, ground, band, seed)
         whole_tile = known.article.whole_tile if known else whole_tile_sweep(generator, ground, band, seed)
         relevance = relevance_of(dataset, band, thresholds)
-        is_input = any(band_of(spec.covariate, dataset.names) == band for spec in generator.card.inputs)
+        is_input = any(covariate_index(spec.covariate, dataset.names) == band for spec in generator.card.inputs)
         vote = vote_of(relevance, thresholds) if is_input else "no"
         verdict, evidence = judge_covariate(response, sweep, vote, thresholds)
         findings.append(

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spatialgan.diagnostics.arithmetic import ratio
 from spatialgan.diagnostics.candidates import UNUSUAL, Candidate, candidates
 from spatialgan.diagnostics.checks.forbidden import forbidden_means
 from spatialgan.diagnostics.conditioning import Conditioning, Trial, run_trial
@@ -14,6 +13,7 @@ from spatialgan.diagnostics.verdicts import CONDITION_FAULTS
 from spatialgan.errors import ModelError
 from spatialgan.models.card import Card
 from spatialgan.records import Progress, Result, no_progress
+from spatialgan.stats.arithmetic import ratio
 
 SCREENED_CELLS = 16_384
 SEMI_FINALISTS, FINALISTS = 8, 4
@@ -129,7 +129,7 @@ def _screen(trial: Trial, seed: int, thresholds: Thresholds, progress: Progress)
     rounds = [([worst[0], typical[-1]][:count], SEMI_FINALISTS), (worst[: count // 2] + typical, FINALISTS)]
     for number, (tile_numbers, kept) in enumerate(rounds):
         chosen = sorted(set(tile_numbers))
-        tiles = ground.dataset.study.scene.tiles([ground.windows[index] for index in chosen])
+        tiles = ground.dataset.study.mosaic.tiles([ground.windows[index] for index in chosen])
         expected = ground.expected_map[chosen][tiles.valid].astype(float)
         scores: list[float] = []
         for card in (generator.card, *(candidate.card for candidate in tried)):

@@ -7,7 +7,6 @@ import numpy as np
 
 from spatialgan.data.dataset import Dataset
 from spatialgan.diagnostics.advice import Advice, advise
-from spatialgan.diagnostics.arithmetic import one_blas_thread, ratio
 from spatialgan.diagnostics.checks import Check, run_checks
 from spatialgan.diagnostics.conditioning import Conditioning, Trial, run_trial
 from spatialgan.diagnostics.datapath import DataPathFix, find_fix
@@ -17,8 +16,9 @@ from spatialgan.diagnostics.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from spatialgan.diagnostics.verdicts import VERDICTS, Verdict
 from spatialgan.errors import ModelError
 from spatialgan.models.card import Card
-from spatialgan.models.generator import Generator
+from spatialgan.models.sampler import Sampler
 from spatialgan.records import Progress, Result, no_progress
+from spatialgan.stats.arithmetic import one_blas_thread, ratio
 
 FEWEST_HELD_OUT_BLOCKS, FEWEST_EFFECTIVE_CELLS = 12, 100
 HIDDEN_SHARE = 0.1  # of the mean elsewhere
@@ -38,7 +38,7 @@ class Diagnosis(Result):
     step: int | None = None
     training: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
     card: Card | None = None
-    draft_card: str | None = None  # for a foreign model that has none
+    draft_card: str | None = None  # for an external model that has none
     model_hash: str = ""
     seed: int = 0
     thresholds: Thresholds = DEFAULT_THRESHOLDS
@@ -96,7 +96,7 @@ def _is_enough(ground: Ground) -> bool:
 
 
 def best_trial(
-    generator: Generator, dataset: Dataset, seed: int, thresholds: Thresholds, progress: Progress = no_progress
+    generator: Sampler, dataset: Dataset, seed: int, thresholds: Thresholds, progress: Progress = no_progress
 ) -> tuple[Trial, str]:
     """A trial on held-out ground if that can decide, otherwise on all of it; and a sentence that says which."""
     generator.require_fit(dataset)
@@ -115,7 +115,7 @@ def best_trial(
 
 @one_blas_thread
 def diagnose_generator(
-    generator: Generator,
+    generator: Sampler,
     dataset: Dataset,
     seed: int = 0,
     thresholds: Thresholds = DEFAULT_THRESHOLDS,

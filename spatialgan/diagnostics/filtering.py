@@ -4,10 +4,10 @@ import numpy as np
 
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.windows import block_sum
-from spatialgan.diagnostics.arithmetic import NAN
 from spatialgan.diagnostics.ground import all_ground
-from spatialgan.models.generator import Generator
+from spatialgan.models.sampler import Sampler
 from spatialgan.records import Result
+from spatialgan.stats.arithmetic import NAN
 
 SIDES = (4, 8, 16, 32, 64)
 DRAWS = 32
@@ -43,7 +43,7 @@ class Filtering(Result):
         return f"{finding}.{distortion}"
 
 
-def measure_filtering(generator: Generator, dataset: Dataset, seed: int = 0) -> Filtering:
+def measure_filtering(generator: Sampler, dataset: Dataset, seed: int = 0) -> Filtering:
     """Over the squares that hold both banned and allowed cells."""
     ground = all_ground(generator, dataset, most_cells=150_000)
     banned, rule = ground.tiles.forbidden & ground.tiles.inside & ground.owned, "nothing on forbidden cells"

@@ -15,7 +15,7 @@ from spatialgan.data.scene import Scene
 from spatialgan.data.windows import Window, block_numbers, cut
 from spatialgan.diagnostics.reference import Reference, reference_for
 from spatialgan.errors import DataError, ModelError, NoOverlapError
-from spatialgan.models.generator import Generator, SeenGround
+from spatialgan.models.sampler import Sampler, SeenSquares
 
 MOST_CELLS = 400_000
 
@@ -107,9 +107,9 @@ class Ground:
         count = min(len(good), max(1, cells // side**2))
         return [int(good[round((len(good) - 1) * (step + 1) / count)]) for step in range(count)]
 
-    def run(self, generator: Generator, seed: int, draws: int) -> np.ndarray:
+    def run(self, generator: Sampler, seed: int, draws: int) -> np.ndarray:
         """Rates before the mask: (draws, tiles, attributes, rows, columns)."""
-        return generator.rates_over(self.dataset.study.scene, self.dataset.names, self.windows, seed, draws)
+        return generator.rates_over(self.dataset.study.mosaic, self.dataset.names, self.windows, seed, draws)
 
 
 def tile_windows(shape: tuple[int, ...], tile: int) -> list[tuple[Window, Window]]:
@@ -122,13 +122,13 @@ def inward(square: Window, shape: tuple[int, ...]) -> Window:
     return square._replace(row=max(0, row), column=max(0, column))
 
 
-def all_ground(generator: Generator, dataset: Dataset, most_cells: int = MOST_CELLS) -> Ground:
+def all_ground(generator: Sampler, dataset: Dataset, most_cells: int = MOST_CELLS) -> Ground:
     ground = _ground(dataset, generator.card.tile, None, most_cells)
     assert ground is not None, "reference_for refuses a data set with no allowed cell"
     return ground
 
 
-def unseen_ground(generator: Generator, dataset: Dataset) -> Ground | None:
+def unseen_ground(generator: Sampler, dataset: Dataset) -> Ground | None:
     """Only what the model never saw in training; None if there is no such ground or it is not known."""
     if generator.record:
         return _ground(dataset, generator.card.tile, generator.record.seen, MOST_CELLS)
@@ -139,9 +139,9 @@ def unseen_ground(generator: Generator, dataset: Dataset) -> Ground | None:
 
 
 @lru_cache(maxsize=6)
-def _ground(dataset: Dataset, tile: int, seen: SeenGround | str | None, most_cells: int) -> Ground | None:
+def _ground(dataset: Dataset, tile: int, seen: SeenSquares | str | None, most_cells: int) -> Ground | None:
     reference = reference_for(dataset)
-    scene = dataset.study.scene
+    scene = dataset.study.mosaic
     counted = scene.allowed if seen is None else scene.allowed & ~_seen_cells(dataset, seen)
     if not counted.any():
         return None
@@ -164,9 +164,9 @@ def _ground(dataset: Dataset, tile: int, seen: SeenGround | str | None, most_cel
     return Ground(dataset, reference, windows, scene.tiles(windows), owned, scored, seen is not None)
 
 
-def _seen_cells(dataset: Dataset, seen: SeenGround | str) -> np.ndarray:
+def _seen_cells(dataset: Dataset, seen: SeenSquares | str) -> np.ndarray:
     study = dataset.study
-    used = study.scene.allowed
+    used = study.mosaic.allowed
     rows, columns = study.rows[used], study.columns[used]
     found = np.zeros(len(rows), bool)
     if isinstance(seen, str):

@@ -3,11 +3,11 @@
 import numpy as np
 
 from spatialgan.data.windows import block_sum
-from spatialgan.diagnostics.arithmetic import NAN, ratio, sums_by
 from spatialgan.diagnostics.blocks import interval, resampling_weights
 from spatialgan.diagnostics.ground import Ground
 from spatialgan.diagnostics.thresholds import Thresholds
 from spatialgan.records import Result
+from spatialgan.stats.arithmetic import NAN, ratio, sums_by
 
 COARSE = 4
 POISSON_TOLERANCE = 0.1

@@ -8,7 +8,7 @@ import numpy as np
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.scene import Scene
 from spatialgan.models.card import Card
-from spatialgan.models.encoding import band_of
+from spatialgan.models.encoding import covariate_index
 
 SIZE_TOLERANCE = 0.1
 
@@ -17,7 +17,7 @@ def count_novelty(card: Card, scene: Scene, names: list[str]) -> Counter[tuple[i
     """Area in cells, by input and unseen class; the class is None for values outside the training range."""
     found: Counter[tuple[int, float | None]] = Counter()
     for index, spec in enumerate(card.inputs):
-        cells = scene.covariates[band_of(spec.covariate, names)]
+        cells = scene.covariates[covariate_index(spec.covariate, names)]
         if spec.classes:
             unseen = scene.inside & ~np.isin(cells, np.array(spec.classes, np.float32))
             codes, which = np.unique(cells[unseen], return_inverse=True)
@@ -39,7 +39,7 @@ def describe_novelty(
 
     notes = []
     for index, spec in enumerate(card.inputs):
-        label = dataset.covariates[band_of(spec.covariate, dataset.names)].label
+        label = dataset.covariates[covariate_index(spec.covariate, dataset.names)].label
         codes = sorted(code for each, code in found if each == index and code is not None)
         if codes:
             area = extent(sum(found[index, code] for code in codes))
@@ -61,6 +61,6 @@ def describe_novelty(
 
 @lru_cache(maxsize=8)
 def novelty_notes(card: Card, dataset: Dataset) -> list[str]:
-    scene = dataset.study.scene
+    scene = dataset.study.mosaic
     found = count_novelty(card, scene, dataset.names)
     return describe_novelty(card, dataset, found, scene.area[scene.inside].sum(), exact=not dataset.study.sampled)

@@ -14,7 +14,7 @@ from spatialgan.data.scene import Scene
 from spatialgan.data.windows import Window, paste
 from spatialgan.diagnostics.ground import all_ground, tile_windows
 from spatialgan.diagnostics.sweep import edited, middle_square
-from spatialgan.models.generator import Generator
+from spatialgan.models.sampler import Sampler
 
 WHOLE_SIDE, PART_SIDE = 512, 384
 GRID_CLASSES, GRID_SEEDS = 6, 3
@@ -40,7 +40,7 @@ def part_note(dataset: Dataset) -> str:
     return "" if shown == dataset.grid.whole else f" The maps show a busy part, {shown.height} × {shown.width} cells."
 
 
-def preview_map(generator: Generator, dataset: Dataset, seed: int = 0) -> Preview:
+def preview_map(generator: Sampler, dataset: Dataset, seed: int = 0) -> Preview:
     shown = mapped_window(dataset)
     scene = dataset.part(shown)
     whole = shown._replace(row=0, column=0)
@@ -56,21 +56,21 @@ def preview_map(generator: Generator, dataset: Dataset, seed: int = 0) -> Previe
     return Preview(dataset.grid.part(shown), scene, sample, masked, generator.masks)
 
 
-def busy_tiles(generator: Generator, dataset: Dataset) -> list[Window]:
+def busy_tiles(generator: Sampler, dataset: Dataset) -> list[Window]:
     """Well-filled tiles of the study's scene, from the busiest down."""
     ground = all_ground(generator, dataset)
     return [ground.windows[index] for index in ground.typical_tiles(12 * generator.card.tile**2)[::-1]]
 
 
-def tile_sample(generator: Generator, dataset: Dataset, tile: Scene, seed: int) -> np.ndarray:
+def tile_sample(generator: Sampler, dataset: Dataset, tile: Scene, seed: int) -> np.ndarray:
     """A stack of one tile to its (rows, columns) output before any mask or Poisson draw."""
     return np.where(tile.inside[0], generator.rates(tile, dataset.names, seed)[0, 0].sum(0), np.nan)
 
 
-def noise_by_level(generator: Generator, dataset: Dataset, band: int) -> tuple[np.ndarray, list[str]]:
+def noise_by_level(generator: Sampler, dataset: Dataset, band: int) -> tuple[np.ndarray, list[str]]:
     """(noise seeds, levels, rows, columns): the edited middle of the busiest tile, with the levels' labels."""
     ground = all_ground(generator, dataset)
-    tile, levels = dataset.study.scene.tiles(busy_tiles(generator, dataset)[:1]), ground.reference.levels[band]
+    tile, levels = dataset.study.mosaic.tiles(busy_tiles(generator, dataset)[:1]), ground.reference.levels[band]
     by_area = np.argsort(-np.bincount(ground.levels[band], minlength=len(levels)), kind="stable")
     shown = np.sort(by_area[:GRID_CLASSES] if levels.covariate.categorical else by_area)
     side = generator.card.tile
@@ -83,7 +83,7 @@ def noise_by_level(generator: Generator, dataset: Dataset, band: int) -> tuple[n
 @lru_cache(maxsize=8)
 def brushes_for(dataset: Dataset, band: int) -> list[float]:
     """Every class, forbidden ones too, or a continuous covariate's levels."""
-    scene = dataset.study.scene
+    scene = dataset.study.mosaic
     return find_levels(dataset.covariates[band], scene.covariates[band][scene.inside]).values.tolist()
 
 

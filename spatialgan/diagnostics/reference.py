@@ -8,14 +8,14 @@ import numpy as np
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.levels import Levels, find_levels
 from spatialgan.data.windows import block_numbers
-from spatialgan.diagnostics.arithmetic import one_blas_thread
 from spatialgan.diagnostics.baseline import Baseline, basis, fit_poisson
 from spatialgan.diagnostics.blocks import choose_block_side
+from spatialgan.diagnostics.data.resolution import native_cells
+from spatialgan.diagnostics.data.signal import measure_signal
 from spatialgan.diagnostics.relevance import Relevance, measure_relevance
-from spatialgan.diagnostics.resolution import native_cells
-from spatialgan.diagnostics.signal import measure_signal
 from spatialgan.diagnostics.thresholds import Thresholds
 from spatialgan.errors import DataError
+from spatialgan.stats.arithmetic import one_blas_thread
 
 FITTED_CELLS = 250_000
 FITTED_VALUES = 8_000_000  # cells times terms
@@ -39,7 +39,7 @@ class Reference:
 @lru_cache(maxsize=4)
 @one_blas_thread
 def reference_for(dataset: Dataset) -> Reference:
-    scene = dataset.study.scene
+    scene = dataset.study.mosaic
     used = scene.allowed
     if dataset.target:
         dataset.require_target()
@@ -88,5 +88,5 @@ def relevance_of(dataset: Dataset, band: int, thresholds: Thresholds) -> Relevan
 
 @lru_cache(maxsize=16)
 def _shift_p_value(dataset: Dataset, band: int, shifts: int) -> float:
-    scene = dataset.study.scene
+    scene = dataset.study.mosaic
     return measure_signal(dataset.covariates[band], scene.covariates[band], scene.total, scene.allowed, shifts, 0)[-1]

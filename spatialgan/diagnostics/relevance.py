@@ -3,9 +3,9 @@
 import numpy as np
 
 from spatialgan.data.levels import Levels
-from spatialgan.diagnostics.arithmetic import ratio, sums_by
 from spatialgan.diagnostics.baseline import RIDGE, position
 from spatialgan.records import Result
+from spatialgan.stats.arithmetic import ratio, sums_by
 
 SIGN_FLIPS = 4999
 # A trend, a hump and an S, the simplest counting most.

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from spatialgan.diagnostics.arithmetic import NAN, ratio, sums_by
 from spatialgan.diagnostics.blocks import interval, resampling_weights
 from spatialgan.diagnostics.ground import Ground
 from spatialgan.diagnostics.thresholds import Thresholds
 from spatialgan.records import Result
+from spatialgan.stats.arithmetic import NAN, ratio, sums_by
 
 MOST_NOISE_SHARE = 0.4  # of the observed curve's square; a larger correction would be noisier than the bias
 LOG_FLOOR = 0.1

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from spatialgan.data.scene import Scene
-from spatialgan.diagnostics.arithmetic import NAN, ratio
 from spatialgan.diagnostics.ground import Ground
 from spatialgan.diagnostics.response import centred, log_amplitude, product
-from spatialgan.models.generator import Generator
+from spatialgan.models.sampler import Sampler
 from spatialgan.records import Result
+from spatialgan.stats.arithmetic import NAN, ratio
 
 SWEPT_CELLS = 16_384
 
@@ -51,11 +51,11 @@ def edited(tiles: Scene, band: int, value: float, where: np.ndarray) -> Scene:
 
 
 def sweep_tiles(ground: Ground) -> Scene:
-    return ground.dataset.study.scene.tiles([ground.windows[index] for index in ground.typical_tiles(SWEPT_CELLS)])
+    return ground.dataset.study.mosaic.tiles([ground.windows[index] for index in ground.typical_tiles(SWEPT_CELLS)])
 
 
 def swept_outputs(
-    generator: Generator, ground: Ground, band: int, seed: int, tiles: Scene, where: np.ndarray
+    generator: Sampler, ground: Ground, band: int, seed: int, tiles: Scene, where: np.ndarray
 ) -> np.ndarray:
     """(levels, tiles, rows, columns) totals, with the cells `where` set to each level in turn."""
     values = ground.reference.levels[band].values
@@ -63,7 +63,7 @@ def swept_outputs(
     return np.stack(runs)[:, 0].sum(2, dtype=float)
 
 
-def measure_sweep(generator: Generator, ground: Ground, band: int, seed: int, tiles: Scene | None = None) -> Sweep:
+def measure_sweep(generator: Sampler, ground: Ground, band: int, seed: int, tiles: Scene | None = None) -> Sweep:
     """Forbidden cells are left out of every mean, so that a hard mask cannot pass for a response."""
     levels, baseline = ground.reference.levels[band], ground.reference.baseline
     tiles = tiles or sweep_tiles(ground)

@@ -16,10 +16,10 @@ from spatialgan.data.windows import Window
 from spatialgan.diagnostics.novelty import describe_novelty
 from spatialgan.errors import DataError, OutputError
 from spatialgan.generation.geotiff import create_raster, require_whole, write_window
-from spatialgan.generation.sampling import Generated, Sampler, rescaled, square_side
-from spatialgan.models.generator import Generator
+from spatialgan.generation.sampling import Generated, WindowJob, rescaled, square_side
 from spatialgan.models.loading import CardLike, ModelLike, load_model
 from spatialgan.models.native import NativeNetwork
+from spatialgan.models.sampler import Sampler
 from spatialgan.records import Progress, Result, no_progress
 from spatialgan.storage import replacing, require_new
 from spatialgan.workflows.executor import Workers
@@ -69,7 +69,7 @@ def generate(
         if most < 2**15 and total is None
         else "int32"
     )
-    sampler = Sampler(
+    job = WindowJob(
         generator, data, samples, seed, whole_numbers, dtype, None if quantiles is None else tuple(quantiles)
     )
     kinds = (
@@ -87,7 +87,7 @@ def generate(
         or not (isinstance(generator.network, NativeNetwork) or generator.path)
     ):
         workers = Workers(1)
-    task = sampler.window if workers == Workers(1) else sampler.portable(factory).window
+    task = job.window if workers == Workers(1) else job.portable(factory).window
 
     def run(jobs: list[tuple], doing: str) -> Iterator[Generated]:
         for index, result in workers.run(task, jobs, ordered=True):
@@ -151,16 +151,14 @@ def _require_possible(
         require_new(path, overwrite)
 
 
-def _output_of(generator: Generator, dataset: Dataset) -> tuple[tuple[str, ...], bool, float]:
+def _output_of(generator: Sampler, dataset: Dataset) -> tuple[tuple[str, ...], bool, float]:
     """The attributes' names, whether values are whole, and the largest that is possible."""
     if generator.record and isinstance(generator.network, NativeNetwork):
         architecture = generator.network.architecture
         return generator.record.attributes, architecture.whole_numbers, max(architecture.most)
     tile = dataset.showcase(generator.card.tile)._replace(height=generator.card.tile, width=generator.card.tile)
     bands = generator.rates(dataset.read(tile).tiles([tile._replace(row=0, column=0)]), dataset.names, 0).shape[2]
-    names = (
-        dataset.attributes if len(dataset.attributes) == bands else tuple(f"band {band + 1}" for band in range(bands))
-    )
+    names = dataset.bands if len(dataset.bands) == bands else tuple(f"band {band + 1}" for band in range(bands))
     return names, generator.card.output.kind == "rate", np.inf
 
 

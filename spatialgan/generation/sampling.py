@@ -14,9 +14,9 @@ from spatialgan.diagnostics.ground import inward
 from spatialgan.diagnostics.novelty import count_novelty
 from spatialgan.models.card import Card
 from spatialgan.models.encoding import encode
-from spatialgan.models.generator import Generator
 from spatialgan.models.loading import load_model
 from spatialgan.models.native import NativeNetwork
+from spatialgan.models.sampler import Sampler
 
 SQUARE = 256
 NODATA = -1
@@ -24,7 +24,7 @@ NODATA = -1
 
 @dataclass(frozen=True)
 class ModelRecipe:
-    """A foreign model cannot travel with its sandbox, so each worker opens the file itself."""
+    """An external model cannot travel with its sandbox, so each worker opens the file itself."""
 
     path: Path
     card: Card
@@ -33,11 +33,11 @@ class ModelRecipe:
 
 
 @lru_cache(maxsize=1)
-def _opened(recipe: ModelRecipe) -> Generator:
+def _opened(recipe: ModelRecipe) -> Sampler:
     return load_model(recipe.path, recipe.card, recipe.factory)
 
 
-def square_side(generator: Generator) -> int:
+def square_side(generator: Sampler) -> int:
     return SQUARE if isinstance(generator.network, NativeNetwork) else generator.card.tile
 
 
@@ -50,8 +50,8 @@ class Generated:
 
 
 @dataclass(frozen=True)
-class Sampler:
-    model: Generator | ModelRecipe
+class WindowJob:
+    model: Sampler | ModelRecipe
     dataset: Dataset
     samples: int
     seed: int
@@ -112,12 +112,12 @@ class Sampler:
             values = np.concatenate([values.mean(0, keepdims=True), np.quantile(values, self.quantiles, 0)])
         return values.reshape(-1, *values.shape[-2:])
 
-    def portable(self, factory: str | None) -> "Sampler":
+    def portable(self, factory: str | None) -> "WindowJob":
         """Without what a worker has no use for or cannot be sent."""
         model = self.model
-        if isinstance(model, Generator) and not isinstance(model.network, NativeNetwork) and model.path:
+        if isinstance(model, Sampler) and not isinstance(model.network, NativeNetwork) and model.path:
             model = ModelRecipe(model.path.absolute(), model.card, factory, model.fingerprint)
-        return replace(self, model=model, dataset=replace(self.dataset, target=None))
+        return replace(self, model=model, dataset=replace(self.dataset, observed=None))
 
 
 def rescaled(values: np.ndarray, totals: np.ndarray, whole_numbers: bool) -> np.ndarray:

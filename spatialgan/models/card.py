@@ -79,6 +79,11 @@ class Card(Settings):
     output: OutputSpec = OutputSpec()
 
     @property
+    def shape(self) -> tuple[int, int]:
+        """The rows and columns that the model is run at."""
+        return self.tile, self.tile
+
+    @property
     def channels(self) -> int:
         return sum(spec.channels for spec in self.inputs) + self.area_channel + self.presence_channel
 

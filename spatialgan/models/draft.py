@@ -1,19 +1,19 @@
-"""A first guess at a foreign model's card, from its file and the data."""
+"""A first guess at an external model's card, from its file and the data."""
 
 from itertools import combinations
 
 import numpy as np
 
 from spatialgan.data.dataset import Dataset
+from spatialgan.models.adapters.about import About
 from spatialgan.models.card import Card, InputSpec, OutputSpec
-from spatialgan.models.foreign.about import About
 
 USUAL_TILE = 64
 MOST_SEARCHED = 10
 
 
 def draft_input(dataset: Dataset, name: str, as_index: bool = False) -> InputSpec:
-    scene, band = dataset.study.scene, dataset.names.index(name)
+    scene, band = dataset.study.mosaic, dataset.names.index(name)
     values = scene.covariates[band][scene.inside].astype(float)
     if dataset.covariates[band].categorical:
         classes = tuple(int(code) for code in np.unique(values))
@@ -31,7 +31,7 @@ def draft_card(about: About, dataset: Dataset) -> Card:
     )
     output = OutputSpec()
     if about.tanh and dataset.target:
-        scene = dataset.study.scene
+        scene = dataset.study.mosaic
         half = round(float(np.log1p(np.quantile(scene.total[scene.valid], 0.9999))) / 2, 3)
         output = OutputSpec(scale=half, offset=half, transform="log1p")
     return Card(tile=about.tile or USUAL_TILE, dropout=about.dropout, inputs=next(fitting, choices[0]), output=output)

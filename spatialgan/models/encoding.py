@@ -29,7 +29,7 @@ TRANSFORMS: dict[Transform, tuple[Mapper, Mapper]] = {
 }
 
 
-def band_of(covariate: str, names: Sequence[str]) -> int:
+def covariate_index(covariate: str, names: Sequence[str]) -> int:
     """A card may write a name in another letter case."""
     alike = [name for name in names if name.casefold() == covariate.casefold()]
     covariate = alike[0] if len(alike) == 1 else covariate
@@ -45,7 +45,7 @@ def encode(card: Card, tiles: Scene, names: Sequence[str]) -> np.ndarray:
     present = np.ones(tiles.inside.shape, bool)
     start = 0
     for spec in card.inputs:
-        values = ORIENTATIONS[spec.orientation](tiles.covariates[:, band_of(spec.covariate, names), None])
+        values = ORIENTATIONS[spec.orientation](tiles.covariates[:, covariate_index(spec.covariate, names), None])
         known = np.isfinite(values)
         present &= known[:, 0]
         _encode_input(spec, values, known, condition[:, start : start + spec.channels])

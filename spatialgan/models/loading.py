@@ -1,4 +1,4 @@
-"""From a file, or an object in the user's program, to a `Generator`."""
+"""From a file, or an object in the user's program, to a `Sampler`."""
 
 import re
 from collections.abc import Callable
@@ -7,11 +7,11 @@ from typing import Any
 
 from spatialgan import limits
 from spatialgan.errors import MissingCardError, ModelError, NotAGeneratorError
+from spatialgan.models.adapters.about import EXPORT_RECIPE
+from spatialgan.models.adapters.sandbox import ExternalNetwork, Sandbox
 from spatialgan.models.card import Card
-from spatialgan.models.foreign.about import EXPORT_RECIPE
-from spatialgan.models.foreign.sandbox import ForeignNetwork, Sandbox
-from spatialgan.models.generator import Generator
 from spatialgan.models.native import MODEL_NAME, is_native, load_native
+from spatialgan.models.sampler import Sampler
 from spatialgan.parsing import read_toml, validated
 from spatialgan.storage import file_hash, require_new, write_whole
 
@@ -19,7 +19,7 @@ SUFFIXES = (".safetensors", ".onnx", ".pth", ".pt", ".ckpt")
 REFUSED_SUFFIXES = (".pt2", ".pkl", ".pickle", ".joblib", ".ts", ".torchscript", ".jit", ".h5", ".keras")
 
 CardLike = Card | dict[str, Any] | str | Path
-ModelLike = Generator | str | Path | Callable[..., Any]
+ModelLike = Sampler | str | Path | Callable[..., Any]
 
 
 def load_card(card: CardLike, confined: bool = False) -> Card:
@@ -69,9 +69,9 @@ def step_in_name(path: Path) -> int | None:
 
 def load_model(
     model: ModelLike, card: CardLike | None = None, factory: str | None = None, confined: bool = False
-) -> Generator:
+) -> Sampler:
     """A model file, a run folder, a `torch.nn.Module` or a function of tensors. Ours need no card."""
-    if isinstance(model, Generator):
+    if isinstance(model, Sampler):
         return model.with_card(load_card(card)) if card else model
     if not isinstance(model, str | Path):
         return _from_callable(model, card)
@@ -88,14 +88,14 @@ def load_model(
     return from_sandbox(sandbox, path, card, confined)
 
 
-def from_sandbox(sandbox: Sandbox, path: Path, card: CardLike, confined: bool = False) -> Generator:
+def from_sandbox(sandbox: Sandbox, path: Path, card: CardLike, confined: bool = False) -> Sampler:
     described = load_card(card, confined)
     runner, assumed = sandbox.bind(described)
     step = next((step for step in (described.step, sandbox.about.step, step_in_name(path)) if step is not None), None)
     folder = Path(card).parent if isinstance(card, str | Path) else path.parent
-    return Generator(
+    return Sampler(
         str(path),
-        ForeignNetwork(runner),
+        ExternalNetwork(runner),
         described,
         None,
         path,
@@ -106,8 +106,8 @@ def from_sandbox(sandbox: Sandbox, path: Path, card: CardLike, confined: bool = 
     )
 
 
-def _from_callable(model: Callable[..., Any], card: CardLike | None) -> Generator:
-    from spatialgan.models.foreign.callables import bind_callable
+def _from_callable(model: Callable[..., Any], card: CardLike | None) -> Sampler:
+    from spatialgan.models.adapters.callables import bind_callable
 
     if card is None:
         raise MissingCardError("A module or function needs a card that says how its input is coded.")
@@ -115,9 +115,9 @@ def _from_callable(model: Callable[..., Any], card: CardLike | None) -> Generato
     runner, assumed = bind_callable(model, described)
     folder = Path(card).parent if isinstance(card, str | Path) else Path.cwd()
     name = getattr(model, "__name__", type(model).__name__)
-    return Generator(
+    return Sampler(
         name,
-        ForeignNetwork(runner),
+        ExternalNetwork(runner),
         described,
         card_folder=folder,
         assumptions=(*assumed, *_readings(described)),
@@ -132,7 +132,7 @@ def _readings(card: Card) -> list[str]:
 
 def export(model: Callable[..., Any], card: CardLike, path: str | Path, overwrite: bool = False) -> Path:
     """Write a module as an ONNX file with its card beside it, ready for the dashboard."""
-    from spatialgan.models.foreign.callables import export_onnx
+    from spatialgan.models.adapters.callables import export_onnx
 
     path, described = Path(path).with_suffix(".onnx"), load_card(card)
     for written in (path, path.with_suffix(".toml")):

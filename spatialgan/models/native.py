@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 from spatialgan import limits
 from spatialgan.errors import ModelError, first_line
 from spatialgan.models.card import Card
-from spatialgan.models.generator import Generator, TrainingRecord
+from spatialgan.models.sampler import Sampler, TrainingRecord
 from spatialgan.records import Result, Settings
 from spatialgan.storage import file_hash, write_whole
 
@@ -30,7 +30,7 @@ class Architecture(Settings):
     indicators: tuple[bool, ...] = Field(min_length=1, max_length=limits.CHANNELS)  # which channels are 0 or 1
     width: int = Field(default=32, ge=1, le=512)
     whole_numbers: bool
-    least: tuple[float, ...] = Field(min_length=1, max_length=limits.ATTRIBUTES)  # the smallest value above zero
+    least: tuple[float, ...] = Field(min_length=1, max_length=limits.TARGET_BANDS)  # the smallest value above zero
     typical: tuple[float, ...]  # the mean of an occupied cell above `least`
     most: tuple[float, ...]
 
@@ -69,7 +69,7 @@ class NativeNetwork:
         return self.inference.run(condition, seed, draws, margin)
 
 
-def model_bytes(generator: Generator) -> bytes:
+def model_bytes(generator: Sampler) -> bytes:
     network = generator.network
     if not isinstance(network, NativeNetwork) or generator.record is None:
         raise ModelError(f"{generator.name} was not trained here, so only its card can be saved.")
@@ -79,7 +79,7 @@ def model_bytes(generator: Generator) -> bytes:
     return safetensors.numpy.save(network.weights, {METADATA_KEY: contents.model_dump_json()})
 
 
-def save_model(generator: Generator, path: Path) -> None:
+def save_model(generator: Sampler, path: Path) -> None:
     write_whole(path, model_bytes(generator))
 
 
@@ -96,7 +96,7 @@ def is_native(path: Path) -> bool:
     return path.suffix.lower() == ".safetensors" and _metadata(path) is not None
 
 
-def load_native(path: Path) -> Generator:
+def load_native(path: Path) -> Sampler:
     try:
         stored = json.loads(_metadata(path) or "")
         if (version := stored["format_version"]) > FORMAT_VERSION:
@@ -109,4 +109,4 @@ def load_native(path: Path) -> Generator:
         raise ModelError(f"{path.name} has weights that are NaN or infinite.")
     network = NativeNetwork(contents.architecture, weights)
     card = contents.card
-    return Generator(str(path), network, card, contents.record, path, path.parent, file_hash(path), step=card.step)
+    return Sampler(str(path), network, card, contents.record, path, path.parent, file_hash(path), step=card.step)

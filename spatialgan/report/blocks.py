@@ -7,7 +7,7 @@ from typing import Any
 import plotly.graph_objects as go
 import plotly.io
 
-from spatialgan.figures.style import toolbar
+from spatialgan.plots.style import toolbar
 from spatialgan.report.templates import rows_table
 
 Block = dict[str, Any]

@@ -9,7 +9,7 @@ from plotly.offline import get_plotlyjs
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import DatasetLike, load_dataset
 from spatialgan.diagnostics.diagnosis import Diagnosis
-from spatialgan.models.generator import Generator
+from spatialgan.models.sampler import Sampler
 from spatialgan.report.sections import about_comparison, about_model, about_triage, closing, reloaded
 from spatialgan.report.templates import TEMPLATES
 from spatialgan.storage import require_new, write_whole
@@ -25,7 +25,7 @@ def report_html(
     dataset: Dataset,
     *,
     observed_maps: bool = False,
-    generator: Generator | None = None,
+    generator: Sampler | None = None,
     factory: str | None = None,
     command: str | None = None,
 ) -> str:

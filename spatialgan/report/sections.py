@@ -6,19 +6,19 @@ from importlib.metadata import version
 
 from spatialgan import __version__
 from spatialgan.data.dataset import Dataset
+from spatialgan.diagnostics.data.readiness import provenance_note
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.preview import part_note, preview_map
-from spatialgan.diagnostics.readiness import provenance_note
 from spatialgan.diagnostics.verdicts import labelled
-from spatialgan.figures import tables
-from spatialgan.figures.checks import check_figure, filtering_figure
-from spatialgan.figures.collapse import collapse_figure, mismatch_path
-from spatialgan.figures.curves import groups_figure, response_figure, sweep_figure
-from spatialgan.figures.maps import model_maps
-from spatialgan.figures.sketches import measured_sketch
-from spatialgan.figures.training import groups_over_steps, history_figure
-from spatialgan.models.generator import Generator
 from spatialgan.models.loading import load_model
+from spatialgan.models.sampler import Sampler
+from spatialgan.plots import tables
+from spatialgan.plots.checks import check_figure, filtering_figure
+from spatialgan.plots.collapse import collapse_figure, mismatch_path
+from spatialgan.plots.curves import groups_figure, response_figure, sweep_figure
+from spatialgan.plots.maps import model_maps
+from spatialgan.plots.sketches import measured_sketch
+from spatialgan.plots.training import groups_over_steps, history_figure
 from spatialgan.report.blocks import Block, bullets, chart, heading, paragraph, table
 from spatialgan.report.templates import shapes_table
 from spatialgan.workflows.comparison import Comparison
@@ -44,9 +44,7 @@ NOT_PROVED = (
 )
 
 
-def _maps(
-    dataset: Dataset, models: dict[str, Generator], found: Sequence[Diagnosis], observed: bool
-) -> Iterator[Block]:
+def _maps(dataset: Dataset, models: dict[str, Sampler], found: Sequence[Diagnosis], observed: bool) -> Iterator[Block]:
     yield heading("Maps")
     if not observed and any("copying" in each.failed_checks for each in found):
         yield paragraph("Maps are left out, because the samples copy the observed data.")
@@ -60,7 +58,7 @@ def _maps(
         )
 
 
-def reloaded(diagnosis: Diagnosis, factory: str | None) -> Generator | None:
+def reloaded(diagnosis: Diagnosis, factory: str | None) -> Sampler | None:
     return (
         load_model(diagnosis.model, diagnosis.card, factory)
         if diagnosis.conditioning and diagnosis.model_hash
@@ -68,7 +66,7 @@ def reloaded(diagnosis: Diagnosis, factory: str | None) -> Generator | None:
     )
 
 
-def about_model(diagnosis: Diagnosis, dataset: Dataset, generator: Generator | None, observed: bool) -> Iterator[Block]:
+def about_model(diagnosis: Diagnosis, dataset: Dataset, generator: Sampler | None, observed: bool) -> Iterator[Block]:
     yield paragraph(labelled(diagnosis.verdict), "Verdict:")
     yield bullets(diagnosis.evidence)
     yield paragraph(diagnosis.advice.cause, "Cause.")

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from spatialgan.diagnostics.verdicts import FOUR_SHAPES, VERDICTS, Verdict, labelled
-from spatialgan.figures.sketches import shape_sketch
-from spatialgan.figures.style import VERDICT_COLOURS, faded
-from spatialgan.figures.tables import HELP
+from spatialgan.plots.sketches import shape_sketch
+from spatialgan.plots.style import VERDICT_COLOURS, faded
+from spatialgan.plots.tables import HELP
 
 TEMPLATES = Environment(
     loader=PackageLoader("spatialgan.report", "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True

@@ -16,9 +16,9 @@ from spatialgan.children import give_way, start_child
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import load_dataset
 from spatialgan.errors import RunError, SpatialGanError
+from spatialgan.gan.run import Plan, Run, Status, record_process
+from spatialgan.gan.settings import TrainSettings
 from spatialgan.storage import workspace_folder, write_whole
-from spatialgan.training.run import Plan, Run, Status, record_process
-from spatialgan.training.settings import TrainSettings
 
 REQUEST = ".request.json"
 
@@ -116,7 +116,7 @@ def _work(run: Run) -> None:
             )
             run.save_status(Status(state="finished"))
         else:
-            from spatialgan.training.loop import train
+            from spatialgan.gan.loop import train
 
             train(dataset, run.folder, resume=True)
 

@@ -10,10 +10,10 @@ from spatialgan.data.loading import DatasetLike, load_dataset
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.filtering import Filtering, measure_filtering
 from spatialgan.errors import RunError
+from spatialgan.gan.run import Run, runs_in
+from spatialgan.gan.settings import DEFAULT_STEPS, TrainSettings
 from spatialgan.models.loading import load_model
 from spatialgan.records import Progress, no_progress
-from spatialgan.training.run import Run, runs_in
-from spatialgan.training.settings import DEFAULT_STEPS, TrainSettings
 from spatialgan.workflows import cache
 from spatialgan.workflows.comparison import ARRANGEMENTS, SWEEP, UNCONDITIONAL, Comparison, Entry
 from spatialgan.workflows.examination import Examination
@@ -79,7 +79,7 @@ def mismatch_runs(folder: Path) -> list[Run]:
 
 
 def _train_and_diagnose(examination: Examination, folder: Path, settings: dict[str, Any]) -> Diagnosis | None:
-    from spatialgan.training.loop import train
+    from spatialgan.gan.loop import train
 
     run = train(shared(examination.dataset), folder, resume=True, **settings)
     found = examination.recall(run.model_path) or examination.measure(run.model_path)

@@ -6,8 +6,8 @@ from typing import Any
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.filtering import Filtering
 from spatialgan.diagnostics.rules import CovariateFinding
+from spatialgan.gan.settings import DEFAULT_MISMATCH_WEIGHT
 from spatialgan.records import Result
-from spatialgan.training.settings import DEFAULT_MISMATCH_WEIGHT
 
 ARRANGEMENTS: dict[str, dict[str, Any]] = {
     "generator only": {"arrangement": "generator-only"},

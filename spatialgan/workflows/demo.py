@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from spatialgan.gan.run import Run, runs_in
 from spatialgan.records import Progress, no_progress
-from spatialgan.training.run import Run, runs_in
 
 FOLDER = Path(__file__).parents[1] / "demo"
 
@@ -56,9 +56,9 @@ def example_runs() -> dict[str, Run]:
 
 def rebuild_demo(folder: Path = FOLDER, progress: Progress = no_progress) -> None:
     """Train every shipped model again. The old ones stay until all the new ones are done."""
+    from spatialgan.gan.loop import train
     from spatialgan.models.loading import load_model
     from spatialgan.models.native import save_model
-    from spatialgan.training.loop import train
     from spatialgan.workflows.compare import compare
 
     fresh = folder.with_name(f".{folder.name}-rebuilding")

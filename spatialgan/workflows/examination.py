@@ -10,7 +10,6 @@ from spatialgan.diagnostics.diagnosis import Diagnosis, broken, diagnose_generat
 from spatialgan.diagnostics.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from spatialgan.errors import MissingCardError, ModelError, NotAGeneratorError
 from spatialgan.models.draft import draft_card
-from spatialgan.models.generator import Generator
 from spatialgan.models.loading import (
     CardLike,
     card_beside,
@@ -20,6 +19,7 @@ from spatialgan.models.loading import (
     step_in_name,
 )
 from spatialgan.models.native import is_native
+from spatialgan.models.sampler import Sampler
 from spatialgan.records import Progress, Result, no_progress
 from spatialgan.storage import file_hash, fingerprint
 from spatialgan.workflows import cache
@@ -79,7 +79,7 @@ class Examination:
         self,
         path: Path,
         progress: Progress = no_progress,
-        load: Callable[[Path], Generator] | None = None,
+        load: Callable[[Path], Sampler] | None = None,
         on_verdict: Callable[[Conditioning], None] | None = None,
     ) -> Diagnosis | PassedOver:
         """`load` lets a caller use models that it already holds."""

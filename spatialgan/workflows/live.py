@@ -8,7 +8,7 @@ from pathlib import Path
 from spatialgan.diagnostics.conditioning import Conditioning
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.errors import NotAGeneratorError, SpatialGanError
-from spatialgan.models.generator import Generator
+from spatialgan.models.sampler import Sampler
 from spatialgan.records import Progress, no_progress
 from spatialgan.workflows.examination import Examination, PassedOver
 from spatialgan.workflows.triage import Triage
@@ -22,7 +22,7 @@ _WORKERS = threading.Lock()  # one set of them already uses every core
 
 
 class LiveDiagnosis:
-    def __init__(self, examination: Examination, path: Path, load: Callable[[Path], Generator]) -> None:
+    def __init__(self, examination: Examination, path: Path, load: Callable[[Path], Sampler]) -> None:
         self._progress = (0.0, "Waiting for other models")
         self._conditioning: Conditioning | None = None
         self._result: Diagnosis | PassedOver | Exception | None = examination.settled(path)
@@ -33,7 +33,7 @@ class LiveDiagnosis:
         else:
             threading.Thread(target=self._work, args=(examination, path, load), daemon=True).start()
 
-    def _work(self, examination: Examination, path: Path, load: Callable[[Path], Generator]) -> None:
+    def _work(self, examination: Examination, path: Path, load: Callable[[Path], Sampler]) -> None:
         def report(share: float, doing: str) -> None:
             self._progress = (share, doing)
 

@@ -95,7 +95,7 @@ def diagnose(
     thresholds: Thresholds = DEFAULT_THRESHOLDS,
     progress: Progress = no_progress,
 ) -> Diagnosis:
-    """Diagnose one model: a file, a run folder, a loaded `Generator`, a `torch.nn.Module` or a function of tensors."""
+    """Diagnose one model: a file, a run folder, a loaded `Sampler`, a `torch.nn.Module` or a function of tensors."""
     data = load_dataset(dataset)
     if not isinstance(model, str | Path):
         return diagnose_generator(load_model(model, card), data, seed, thresholds, progress)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from spatialgan.data.windows import block_sum
-from spatialgan.diagnostics.arithmetic import sums_by
 from spatialgan.diagnostics.checks.evidence import Check, Evidence
+from spatialgan.stats.arithmetic import sums_by
 
 SQUARE = 4
 LABELS = ("below all", "low", "middle", "high", "above all")

@@ -3,8 +3,8 @@
 import numpy as np
 
 from spatialgan.data.windows import block_sum
-from spatialgan.diagnostics.arithmetic import ratio, sums_by
 from spatialgan.diagnostics.checks.evidence import Check, Evidence
+from spatialgan.stats.arithmetic import ratio, sums_by
 
 LAGS = (1, 2, 4, 8)
 STRATA = 24

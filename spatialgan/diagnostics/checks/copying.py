@@ -20,7 +20,7 @@ class _Search:
     """Squared distances, on a root scale, from a patch to every observed patch."""
 
     def __init__(self, dataset: Dataset) -> None:
-        scene = dataset.study.scene
+        scene = dataset.study.mosaic
         self.roots = np.sqrt(scene.total)
         self.shape = [fft.next_fast_len(size + PATCH, real=True) for size in self.roots.shape]
         self.spectrum = fft.rfft2(self.roots, self.shape)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from spatialgan.diagnostics.arithmetic import ratio, sums_by
 from spatialgan.diagnostics.checks.evidence import Check, Evidence
+from spatialgan.stats.arithmetic import ratio, sums_by
 
 MOST_ATTRIBUTES = 8
 
@@ -29,7 +29,7 @@ def check_correlation(evidence: Evidence) -> Check:
         return ratio(products - means[..., first] * means[..., second], spread[..., first] * spread[..., second])
 
     envelope = evidence.envelope(sums, correlations, evidence.thresholds.correlation_tolerance)
-    names = [ground.dataset.attributes[index] for index in chosen]
+    names = [ground.dataset.bands[index] for index in chosen]
     labels = tuple(f"{names[a]} and {names[b]}" for a, b in zip(first, second, strict=True))
     worst = envelope.worst
     summary = (

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from spatialgan.diagnostics.arithmetic import ratio
 from spatialgan.diagnostics.blocks import resampling_weights
 from spatialgan.diagnostics.conditioning import Trial
 from spatialgan.diagnostics.ground import Ground
 from spatialgan.diagnostics.thresholds import Thresholds
 from spatialgan.records import Result
+from spatialgan.stats.arithmetic import ratio
 
 
 class Check(Result):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from spatialgan.diagnostics.arithmetic import sums_by
 from spatialgan.diagnostics.checks.evidence import Check, Evidence
+from spatialgan.stats.arithmetic import sums_by
 
 
 def check_total(evidence: Evidence) -> Check:
@@ -15,7 +15,7 @@ def check_total(evidence: Evidence) -> Check:
     envelope = evidence.envelope(
         sums, lambda totals: np.log(totals + floor), np.log1p(evidence.thresholds.total_tolerance)
     )
-    labels = ground.dataset.attributes if by_attribute else ("total",)
+    labels = ground.dataset.bands if by_attribute else ("total",)
     worst = envelope.worst
     share, reach = np.exp([envelope.generated[worst] - envelope.observed[worst], envelope.reach[worst]])
     of_what = f" of {labels[worst]}" if by_attribute else ""

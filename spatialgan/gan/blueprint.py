@@ -1,0 +1,61 @@
+"""What is measured on the training cells once, and then stored with the model for good."""
+
+import numpy as np
+
+from spatialgan import limits
+from spatialgan.data.dataset import Covariate, Dataset
+from spatialgan.models.card import Card, InputSpec, Transform
+from spatialgan.models.encoding import TRANSFORMS
+from spatialgan.models.native import Architecture
+
+TILE = 64
+HEADROOM = 4  # no generated value passes this multiple of the largest observed one
+AREA_VARIATION = 1.02
+
+
+def design_card(dataset: Dataset, training: np.ndarray) -> Card:
+    scene = dataset.study.mosaic
+    area = scene.area[scene.inside]
+    return Card(
+        tile=TILE,
+        inputs=tuple(
+            _input(covariate, cells[training])
+            for covariate, cells in zip(dataset.covariates, scene.covariates, strict=True)
+        ),
+        presence_channel=True,
+        area_channel=bool(area.max() > AREA_VARIATION * area.min()),
+        cell_size=dataset.grid.cell_size,
+    )
+
+
+def _input(covariate: Covariate, values: np.ndarray) -> InputSpec:
+    if covariate.categorical:
+        return InputSpec(covariate=covariate.name, classes=tuple(int(code) for code in np.unique(values)))
+    values = values.astype(float)
+    skewed = np.mean((values - values.mean()) ** 3) > values.std() ** 3
+    transform: Transform = "sqrt" if skewed and values.min() >= 0 else "none"
+    coded = TRANSFORMS[transform][0](values)
+    seen = (values.min(), values.max())
+    return InputSpec(
+        covariate=covariate.name, mean=coded.mean(), std=coded.std() or 1.0, transform=transform, seen=seen
+    )
+
+
+def design_architecture(dataset: Dataset, card: Card, training: np.ndarray) -> Architecture:
+    target = dataset.study.mosaic.target[:, training]
+    whole_numbers = bool((target == target.round()).all())
+    occupied = [band[band > 0] if band.any() else np.ones(1) for band in target]
+    # A census may never report 1 or 2. Where the smallest count is common, it is taken as a true floor.
+    floors = [band.min() if (band == band.min()).mean() > 0.05 else 1.0 for band in occupied]
+    least = floors if whole_numbers else [0.0] * len(target)
+    limits.require_within(card.channels, limits.CHANNELS, "The number of classes and bands in all covariates")
+    indicators = [bool(spec.classes) for spec in card.inputs for _ in range(spec.channels)]
+    return Architecture(
+        indicators=(*indicators, *[False] * (card.channels - len(indicators))),
+        whole_numbers=whole_numbers,
+        least=tuple(map(float, least)),
+        typical=tuple(
+            float(band.mean() - low + 0.5 * whole_numbers) for band, low in zip(occupied, least, strict=True)
+        ),
+        most=tuple(float(HEADROOM * band.max()) for band in occupied),
+    )

@@ -1,0 +1,110 @@
+"""Training cells and stratified patches of them, with the generator's neighbourhood features worked out once."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spatialgan.data.dataset import Dataset
+from spatialgan.data.levels import find_levels
+from spatialgan.data.windows import Window
+from spatialgan.gan.split import Split
+from spatialgan.models.card import Card
+from spatialgan.models.encoding import ORIENTATIONS, encode
+from spatialgan.models.native import MARGIN
+from spatialgan.models.network import CountGenerator
+
+PATCH = 20
+BATCH = 12
+REACH = 20  # cells between the two of a pair, at most
+FEATURE_WINDOW = 256
+RECOGNISABLE = 0.95
+FEATURE_BYTES = 600 * 2**20
+
+
+class Batch(NamedTuple):
+    """Tensors that end in a channel axis."""
+
+    features: Tensor
+    target: Tensor
+    usable: Tensor
+
+
+class Patches:
+    def __init__(self, dataset: Dataset, split: Split, card: Card, network: CountGenerator, conditional: bool) -> None:
+        scene = dataset.study.mosaic
+        levels = [
+            find_levels(covariate, cells[scene.valid]).of(cells[scene.valid])
+            for covariate, cells in zip(dataset.covariates, scene.covariates, strict=True)
+        ]
+        learnable = scene.allowed.copy()
+        learnable[scene.valid] |= _recognisably_forbidden(levels, scene.forbidden[scene.valid]) & conditional
+        kept = _within_memory(learnable & (split.training | split.validation), network.first.in_features)
+        usable = kept & split.training
+
+        # Row 0 of each table is a blank cell, and `places` gives every other cell's row.
+        places = np.zeros(kept.shape, np.int64)
+        places[kept] = np.arange(1, kept.sum() + 1)
+        device = network.coupling.device
+        self.features = torch.zeros(kept.sum() + 1, network.first.in_features, dtype=torch.float16, device=device)
+        for window in Window(0, 0, *kept.shape).squares(FEATURE_WINDOW) if conditional else ():
+            rows = places[window.within(Window(0, 0, *kept.shape))]
+            if rows.any():
+                shown = Window(window.row, window.column, *rows.shape)
+                condition = torch.from_numpy(encode(card, scene.tiles([shown.grown(MARGIN)]), dataset.names))
+                features = torch.cat(network.context(condition.to(device), MARGIN), -1)[0]
+                here = torch.from_numpy(rows).to(device)
+                self.features[here[here > 0]] = features[here > 0].half()
+        target = np.where(scene.forbidden, 0, scene.target)[:, kept].T
+        self.target = torch.from_numpy(np.concatenate([np.zeros_like(target[:1]), target])).to(device)
+
+        self.training_rows = places[usable]
+        self.validation_rows = places[kept & split.validation]
+        self.validation_squares = np.unique(split.squares[kept & split.validation], return_inverse=True)[1]
+        self.occupied_cells = int((scene.total[usable] > 0).sum())
+        self._places = np.pad(np.where(usable, places, 0), max(REACH, PATCH))
+        self._cells = np.flatnonzero(self._places)
+        self._chances = np.cumsum(_stratified([level[usable[scene.valid]] for level in levels]))
+        steps = np.arange(PATCH) - PATCH // 2
+        offsets = steps[:, None] * self._places.shape[1] + steps
+        self._offsets = np.stack([turn(offsets) for turn in ORIENTATIONS.values()])
+
+    def rows(self, rows: np.ndarray) -> Batch:
+        index = torch.from_numpy(rows).to(self.target.device)
+        features, target = (torch.nn.functional.embedding(index, table) for table in (self.features, self.target))
+        return Batch(features.float(), target, (index > 0).float()[..., None])
+
+    def pairs(self, random: np.random.Generator, count: int, same_cell: float) -> tuple[Batch, Tensor]:
+        """(2, count) random cells and a neighbour of each, near ones most often, with the distances between them."""
+        first = self._cells[random.integers(len(self._cells), size=count)]
+        distance, angle = REACH ** random.random(count) ** 1.5, random.random(count) * 2 * np.pi
+        steps = np.rint(distance * [np.sin(angle), np.cos(angle)]).astype(int) * (random.random(count) >= same_cell)
+        second = first + steps[0] * self._places.shape[1] + steps[1]
+        batch = self.rows(self._places.ravel()[np.stack([first, second])])
+        return batch, torch.from_numpy(np.hypot(*steps)).to(batch.target)
+
+    def patches(self, random: np.random.Generator) -> Batch:
+        """Patches around random cells, flipped and turned at random."""
+        centres = self._cells[np.searchsorted(self._chances, random.random(BATCH) * self._chances[-1])]
+        offsets = self._offsets[random.integers(len(self._offsets), size=BATCH)]
+        return self.rows(self._places.ravel()[centres[:, None, None] + offsets])
+
+
+def _stratified(levels: list[np.ndarray]) -> np.ndarray:
+    """Chances under which a level is drawn by the square root of its area, so that rare classes are seen more."""
+    chances = [np.bincount(level)[level] ** -0.5 for level in levels]
+    return np.sum([chance / chance.sum() for chance in chances], 0)
+
+
+def _recognisably_forbidden(levels: list[np.ndarray], forbidden: np.ndarray) -> np.ndarray:
+    """Forbidden cells teach 'nothing here' only where a covariate marks them; others would thin out lookalikes."""
+    shares = [(np.bincount(level, forbidden) / np.bincount(level).clip(1))[level] for level in levels]
+    return np.max(shares, 0) >= RECOGNISABLE
+
+
+def _within_memory(wanted: np.ndarray, features: int) -> np.ndarray:
+    """Thin the cells out by whole squares if their features would not fit."""
+    share = FEATURE_BYTES / (2 * features * wanted.sum())
+    chosen = np.random.default_rng(0).random([size // 32 + 1 for size in wanted.shape]) < share
+    return wanted & chosen.repeat(32, 0).repeat(32, 1)[: wanted.shape[0], : wanted.shape[1]]

@@ -1,0 +1,117 @@
+"""The seam between models and everything else: covariates and a seed in, physical values out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from spatialgan.data.dataset import Dataset
+from spatialgan.data.scene import Scene
+from spatialgan.data.windows import Window
+from spatialgan.errors import ModelError
+from spatialgan.models.card import Card
+from spatialgan.models.encoding import covariate_index, decode, encode
+from spatialgan.records import Result
+
+LARGEST_VALUE = 1e12  # an output past this is already absurd, and its square still fits a float32
+
+
+class Network(Protocol):
+    """A function of encoded tiles. It knows nothing of covariates or units."""
+
+    @property
+    def margin(self) -> int:
+        """Cells of surroundings that it wants on each side; 0 if it runs at one size only."""
+        ...
+
+    def run(self, condition: np.ndarray, seed: int, draws: int, margin: int = 0) -> np.ndarray:
+        """(tiles, channels, rows, columns) to (draws, tiles, attributes, rows, columns), less any margin.
+
+        The same seed and shape give the same noise, whatever the condition holds.
+        """
+        ...
+
+
+class SeenSquares(Result):
+    """The squares of a grid whose target was used in training."""
+
+    transform: tuple[float, ...]
+    crs: str | None
+    side: int
+    rows: tuple[str, ...]  # one character a square: 1 seen, 0 not
+
+    def squares(self) -> np.ndarray:
+        return np.frombuffer("".join(self.rows).encode(), np.uint8).reshape(len(self.rows), -1) == ord("1")
+
+
+class TrainingRecord(Result):
+    """How one of our own models was made."""
+
+    dataset: str
+    attributes: tuple[str, ...]
+    settings: dict[str, Any]
+    seen: SeenSquares
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """A network joined to a replaceable card."""
+
+    name: str
+    network: Network
+    card: Card
+    record: TrainingRecord | None = None
+    path: Path | None = None
+    card_folder: Path | None = None
+    fingerprint: str = ""  # of the weights' file, where there is one
+    assumptions: tuple[str, ...] = ()
+    step: int | None = None
+
+    @property
+    def masks(self) -> bool:
+        """Whether forbidden cells are zeroed as part of the model, as they are in ours."""
+        return self.record is not None
+
+    def with_card(self, card: Card) -> "Sampler":
+        return replace(self, card=card)
+
+    def require_fit(self, dataset: Dataset) -> None:
+        for spec in self.card.inputs:
+            covariate = dataset.covariates[covariate_index(spec.covariate, dataset.names)]
+            if spec.classes and not covariate.categorical:
+                raise ModelError(
+                    f"The model takes '{spec.covariate}' as classes, but the data set has it as continuous."
+                )
+
+    def rates(self, tiles: Scene, names: Sequence[str], seed: int, draws: int = 1, margin: int = 0) -> np.ndarray:
+        """Output before any mask or Poisson draw: (draws, tiles, attributes, rows, columns), less the margin."""
+        raw = self.network.run(encode(self.card, tiles, names), seed, draws, margin)
+        rows, columns = (size - 2 * margin for size in tiles.inside.shape[-2:])
+        if raw.shape[-2:] != (rows, columns):
+            raise ModelError(f"The model turns {rows} × {columns} cells into {raw.shape[-2]} × {raw.shape[-1]}.")
+        core = (..., slice(margin, margin + rows), slice(margin, margin + columns))
+        rates = decode(self.card.output, raw)
+        if np.isnan(rates.max()):
+            if (np.isnan(rates) & tiles.inside[core][:, None]).any():
+                raise ModelError("The model gives NaN on cells that have data.")
+            rates = np.nan_to_num(rates)
+        return np.minimum(rates, np.float32(LARGEST_VALUE), out=rates)
+
+    def masked(self, rates: np.ndarray, tiles: Scene) -> np.ndarray:
+        """Rates as a user of the model would get them."""
+        return np.where(tiles.forbidden[..., None, :, :], np.float32(0), rates) if self.masks else rates
+
+    def samples(self, rates: np.ndarray, seed: int | Sequence[int]) -> np.ndarray:
+        if self.card.output.kind == "value":
+            return rates
+        return np.random.default_rng(seed).poisson(rates).astype(np.float32)
+
+    def rates_over(
+        self, scene: Scene, names: Sequence[str], windows: Sequence[Window], seed: int, draws: int = 1
+    ) -> np.ndarray:
+        """`rates` for equal windows of a scene, each run with the surroundings that the network wants."""
+        margin = self.network.margin
+        return self.rates(scene.tiles([window.grown(margin) for window in windows]), names, seed, draws, margin)
