@@ -44,6 +44,21 @@ def test_a_run_folder(unbroken, town):
         spatialgan.train("demo", unbroken.folder, resume=True, seed=4)
 
 
+def test_a_resume_that_would_lose_something_is_refused(unbroken, tmp_path):
+    with pytest.raises(RunError, match="no run in"):
+        spatialgan.train("demo", tmp_path / "mistyped", resume=True)
+    assert not list(tmp_path.iterdir())
+    run = Run(shutil.copytree(unbroken.folder, tmp_path / "run"))
+    with pytest.raises(RunError, match="already trained for 440 steps, so it cannot end at 100"):
+        spatialgan.train("demo", run.folder, resume=True, steps=100)
+    with pytest.raises(RunError, match=r"seconds, so it cannot end at 0\.001"):
+        spatialgan.train("demo", run.folder, resume=True, seconds=0.001)
+    run.state_path.unlink()
+    with pytest.raises(RunError, match="is missing"):
+        spatialgan.train("demo", run.folder, resume=True, steps=500)
+    assert (run.plan(), run.model_path.read_bytes()) == (unbroken.plan(), unbroken.model_path.read_bytes())
+
+
 def test_a_killed_run_resumes_to_the_same_model(unbroken, tmp_path):
     run = Run(tmp_path / "run")
     command = [

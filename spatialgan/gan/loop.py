@@ -41,9 +41,11 @@ def train(
     **settings: Any,
 ) -> Run:
     """Train into the folder `out`. `settings` are the fields of `TrainSettings`."""
-    data, run = load_dataset(dataset), Run(Path(out))
+    data, run = load_dataset(dataset), Run(Path(out).expanduser())
     chosen = {key: value for key, value in settings.items() if value is not None}
-    if not (resume and run.exists):
+    if resume and not run.exists:
+        raise RunError(f"There is no run in {run.folder} to resume; check the folder's name, or leave out --resume.")
+    if not resume:
         TrainSettings.checked(**chosen)
     data.require_target()
     try:
@@ -74,7 +76,7 @@ def train(
 
 
 def _plan(run: Run, dataset: Dataset, chosen: dict[str, Any], resume: bool, note: str) -> Plan:
-    if not (resume and run.exists):
+    if not resume:
         if any(not path.name.startswith(".") for path in run.folder.iterdir()):
             hint = ", or pass --resume to go on with it" if run.exists else ""
             raise RunError(f"{run.folder} is not empty; choose another folder{hint}.")
@@ -95,7 +97,32 @@ def _plan(run: Run, dataset: Dataset, chosen: dict[str, Any], resume: bool, note
             )
     if chosen.keys() & {"steps", "seconds"}:
         stored |= {"steps": None, "seconds": None}
-    return plan.model_copy(update={"settings": TrainSettings.checked(**stored | chosen)})
+    settings = TrainSettings.checked(**stored | chosen)
+    state = _saved_state(run)
+    if not state and run.model_path.exists() and run.status().state in ("finished", "stopped"):
+        raise RunError(f"{run.state_path} is missing, so the run cannot go on; train into another folder.")
+    for name, wanted, done in (("steps", settings.steps, "step"), ("seconds", settings.seconds, "seconds")):
+        if state and wanted and wanted != getattr(plan.settings, name) and wanted < state[done]:
+            raise RunError(
+                f"{run.folder} has already trained for {float(state[done]):,.6g} {name}, so it cannot end at "
+                f"{wanted:,g}; ask for more, or use one of its snapshots."
+            )
+    return plan.model_copy(update={"settings": settings})
+
+
+def _saved_state(run: Run) -> dict[str, torch.Tensor]:
+    """Read rather than mapped, since Windows cannot replace a file that is mapped."""
+    try:
+        state = safetensors.torch.load(run.state_path.read_bytes()) if run.state_path.is_file() else {}
+    except safetensors.SafetensorError as error:
+        raise _damaged(run, first_line(error)) from error
+    if state and not {"step", "seconds"} <= state.keys():
+        raise _damaged(run, "it has no step")
+    return state
+
+
+def _damaged(run: Run, cause: str) -> RunError:
+    return RunError(f"{run.state_path} is damaged, so the run cannot go on: {cause}.")
 
 
 def is_snapshot_step(step: int) -> bool:
@@ -108,13 +135,12 @@ class _Session:
         self.run, self.plan = run, plan
         self.trainer = Trainer(dataset, plan.settings)
         self.earlier_seconds = 0.0
-        if run.state_path.is_file():
+        if state := _saved_state(run):
+            self.earlier_seconds = float(state.pop("seconds"))
             try:
-                state = safetensors.torch.load_file(run.state_path)
-                self.earlier_seconds = float(state.pop("seconds"))
                 self.trainer.restore(state)
-            except (safetensors.SafetensorError, KeyError, RuntimeError) as error:
-                raise RunError(f"{run.state_path} is damaged, so the run cannot go on: {first_line(error)}.") from error
+            except RuntimeError as error:
+                raise _damaged(run, first_line(error)) from error
         self.saved_step = self.trainer.step
         run.rewind(self.trainer.step)
         self.started = time.perf_counter()

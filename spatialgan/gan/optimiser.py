@@ -1,4 +1,8 @@
-"""AdamW through torch's functional form. Its optimiser classes import the compiler, which takes over a second."""
+"""AdamW through torch's functional form.
+
+`torch.optim.AdamW` imports the compiler at its first use, which measured 0.7 s of CPU in each process with torch 2.13.
+That is more than the training that it takes to pass our GAN peers, and every worker of a comparison would pay it.
+"""
 
 import math
 from collections.abc import Iterable

@@ -14,7 +14,7 @@ from spatialgan.errors import OutputError, RunError, first_line
 from spatialgan.gan.settings import TrainSettings
 from spatialgan.models.native import MODEL_NAME
 from spatialgan.records import Result
-from spatialgan.storage import write_whole
+from spatialgan.storage import remove_abandoned, write_whole
 
 FORMAT_VERSION = 1
 State = Literal["queued", "running", "finished", "stopped", "interrupted", "diverged", "failed"]
@@ -128,8 +128,8 @@ class Run:
         """Drop the metrics of steps that will be taken again, and what a kill left half-written."""
         kept = (json.dumps(entry) + "\n" for entry in self.metrics() if entry["step"] <= step)
         write_whole(self.folder / "metrics.jsonl", "".join(kept))
-        for partial in self.folder.rglob(".partial-*"):
-            partial.unlink()
+        for folder in (self.folder, self.snapshot_path(0).parent):
+            remove_abandoned(folder)
 
 
 def runs_in(folder: Path) -> list[Run]:

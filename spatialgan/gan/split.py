@@ -21,7 +21,7 @@ class Split:
 
 
 def split_cells(dataset: Dataset, holdout: float, validate: bool) -> Split:
-    """The split depends on the data alone, so runs with different seeds are judged on the same ground."""
+    """The split depends on the data alone, so runs with different seeds are judged on the same cells."""
     study, grid = dataset.study, dataset.grid
     valid = study.mosaic.valid
     side = next((side for side in SIDES if valid.sum() >= WANTED_SQUARES * side**2), SIDES[-1])

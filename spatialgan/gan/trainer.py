@@ -35,7 +35,7 @@ class Trainer:
         self.dataset, self.settings, self.step = dataset, settings, 0
         self.split = split_cells(dataset, settings.holdout, settings.fits_likelihood)
         if not dataset.study.mosaic.total[self.split.training].any():
-            raise DataError("The whole target lies on held-out ground; train with a hold-out of 0.")
+            raise DataError("The whole target lies in held-out cells; train with a hold-out of 0.")
         self.card = design_card(dataset, self.split.training)
         architecture = design_architecture(dataset, self.card, self.split.training)
         self.device = best_device()
@@ -96,15 +96,16 @@ class Trainer:
             losses["discriminator"].backward(inputs=judging, retain_graph=True)
             (losses["generator"] + settings.paired_weight * losses.get("paired", 0)).backward(inputs=learning)
             # A discriminator that has memorised small data would otherwise pull ever harder.
-            nn.utils.clip_grad_norm_(learning, 1.0, foreach=True)
+            nn.utils.clip_grad_norm_(learning, 1.0)
         if settings.fits_likelihood:
             losses["paired"] = likelihood_loss(self.network, self.patches, self.jitter, random, noise)
             (settings.paired_weight * losses["paired"]).backward(inputs=learning)
-            nn.utils.clip_grad_norm_(learning, 1.0 + settings.paired_weight, foreach=True)
+            nn.utils.clip_grad_norm_(learning, 1.0 + settings.paired_weight)
         for optimiser in self.optimisers.values():
             optimiser.step(self.step)
         with torch.no_grad():
-            torch._foreach_lerp_(list(self.average.parameters()), list(self.network.parameters()), 8 / (self.step + 7))
+            for mean, latest in zip(self.average.parameters(), self.network.parameters(), strict=True):
+                mean.lerp_(latest, 8 / (self.step + 7))
         self.guard.review(self.step, self.network, self.average)
         return {name: value.item() for name, value in losses.items()}
 

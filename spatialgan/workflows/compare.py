@@ -81,7 +81,7 @@ def mismatch_runs(folder: Path) -> list[Run]:
 def _train_and_diagnose(examination: Examination, folder: Path, settings: dict[str, Any]) -> Diagnosis | None:
     from spatialgan.gan.loop import train
 
-    run = train(shared(examination.dataset), folder, resume=True, **settings)
+    run = train(shared(examination.dataset), folder, resume=Run(folder).exists, **settings)
     found = examination.recall(run.model_path) or examination.measure(run.model_path)
     return found if isinstance(found, Diagnosis) else None
 
