@@ -1,9 +1,11 @@
 """The package works away from the checkout."""
 
+import json
 import site
 import subprocess
 import sys
 import venv
+from importlib.metadata import Distribution
 from pathlib import Path
 
 import pytest
@@ -16,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 
 @pytest.mark.skipif(not (ROOT / ".git").exists() or not chromium_path(), reason="needs a git checkout and Chromium")
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_trains_and_serves(tmp_path, source):
+def test_an_installed_copy_trains_diagnoses_and_serves(tmp_path, source):
     venv.create(tmp_path / "venv")
     # The dependencies are borrowed from this environment. Its own link to the checkout is not followed from there.
     (next((tmp_path / "venv").glob("lib/*/site-packages")) / "borrowed.pth").write_text(
@@ -36,8 +38,18 @@ def test_an_installed_copy_trains_and_serves(tmp_path, source):
     )
     assert home.startswith(str(tmp_path))
 
+    (installed,) = (tmp_path / "venv").glob("lib/*/site-packages/spatialgan-*.dist-info")
+    about = Distribution.at(installed)
+    assert "torch>=2.10" in about.requires and about.metadata["License-Expression"] == "MIT"
+
     subprocess.run([command, "train", "demo", "--out", "run", "--steps", "20"], check=True, cwd=tmp_path)
-    assert (tmp_path / "run" / "model.safetensors").is_file()
+    diagnosed = subprocess.run(
+        [command, "diagnose", "run/model.safetensors", "--data", "demo", "--json", "--report", "report.html"],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        check=False,
+    )
+    assert json.loads(diagnosed.stdout)[0]["verdict"] != "broken" and (tmp_path / "report.html").is_file()
     with dashboard(tmp_path / "workspace", command=[command]) as (url, server), chromium() as browser:
         assert {each.laddr.ip for each in server.net_connections()} == {"127.0.0.1"}
         page = browser.new_page()
