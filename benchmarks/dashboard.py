@@ -15,7 +15,7 @@ import spatialgan
 from benchmarks.browser import chromium, dashboard, settle
 from benchmarks.common import BERLIN, write_country
 from spatialgan.dashboard.workspace import Workspace
-from spatialgan.workflows import background
+from spatialgan.workflows import jobs
 
 CHART = ".st-key-chart-{} .main-svg :is(.heatmaplayer, .imagelayer, .scatterlayer):has(*)"
 # Each page, and what shows that it is drawn: a chart that only it has, or the triage's table of curves.
@@ -125,12 +125,10 @@ def main():
                 titles = [title for title in PAGES if title != "Compare" or not view]
                 tour(page, titles)
                 print("  while a model trains:")
-                run = background.start_run(
-                    spatialgan.load_dataset("demo"), Path(scratch, name, "run"), False, steps=10**6
-                )
+                run = jobs.start_run(spatialgan.load_dataset("demo"), Path(scratch, name, "run"), False, steps=10**6)
                 time.sleep(4)
                 tour(page, titles)
-                background.stop(run)
+                jobs.stop(run)
                 if not view:
                     change_page(page, "Response sweep")
                     for _ in range(4):

@@ -6,7 +6,7 @@ import streamlit as st
 
 from spatialgan.dashboard import results, widgets
 from spatialgan.dashboard.catalogue import brief_names
-from spatialgan.dashboard.jobs import WORDS, job_controls
+from spatialgan.dashboard.job_controls import WORDS, job_controls
 from spatialgan.dashboard.state import choose, visit
 from spatialgan.dashboard.text import plain
 from spatialgan.gan.run import Run
@@ -16,9 +16,9 @@ from spatialgan.plots.checks import filtering_figure
 from spatialgan.plots.curves import groups_figure
 from spatialgan.plots.maps import model_maps
 from spatialgan.plots.training import groups_over_steps
-from spatialgan.workflows import background, compare
+from spatialgan.workflows import compare, jobs
 from spatialgan.workflows.comparison import Comparison, Entry
-from spatialgan.workflows.live import LiveTriage
+from spatialgan.workflows.triage import Triage
 
 here = visit()
 dataset = here.dataset
@@ -83,7 +83,7 @@ def picked_models() -> None:
     show(comparison, comparison.finding)
 
 
-def live_triage_of(runs: list[Run]) -> LiveTriage:
+def live_triage_of(runs: list[Run]) -> results.LiveTriage:
     return results.live_triage([run.model_path for run in runs], dataset)
 
 
@@ -96,9 +96,7 @@ def arrangements() -> None:
             steps = st.number_input("Steps per run", 20, 100_000, DEFAULT_STEPS, 100)
             if st.button("Train the arrangements", type="primary"):
                 started = here.workspace.new_folder("comparisons", dataset.name)
-                background.start_comparison(
-                    dataset, started, results.is_upload(dataset.source), seeds=seeds, steps=steps
-                )
+                jobs.start_comparison(dataset, started, results.is_upload(dataset.source), seeds=seeds, steps=steps)
                 choose(comparison=f"comparison: {started.name}")
     if folder is None:
         with title:
@@ -114,9 +112,7 @@ def arrangements() -> None:
         runs = compare.finished_runs(folder)
         if job.status().active:  # the job diagnoses each run itself
             return compare.assemble(runs, results.cached_diagnoses([run.model_path for run in runs], dataset), dataset)
-        live = live_triage_of(runs)
-        live.wait_for_first()
-        return compare.assemble(runs, live.so_far().diagnoses, dataset)
+        return compare.assemble(runs, Triage.of(live_triage_of(runs).so_far()).diagnoses, dataset)
 
     def is_busy() -> bool:
         return job.status().active or not live_triage_of(compare.finished_runs(folder)).done

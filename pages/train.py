@@ -3,7 +3,7 @@
 import streamlit as st
 
 from spatialgan.dashboard import widgets
-from spatialgan.dashboard.jobs import WORDS, job_controls
+from spatialgan.dashboard.job_controls import WORDS, job_controls
 from spatialgan.dashboard.run_form import run_form
 from spatialgan.dashboard.state import choose, visit
 from spatialgan.dashboard.text import plain

@@ -11,7 +11,7 @@ from spatialgan.diagnostics.verdicts import VERDICTS, labelled
 from spatialgan.plots.training import history_figure
 from spatialgan.workflows.exports import diagnoses_csv, diagnoses_json
 from spatialgan.workflows.history import histories, short_names
-from spatialgan.workflows.triage import files_in
+from spatialgan.workflows.triage import Triage, files_in
 
 here = visit()
 dataset, folders = here.dataset, here.offered(here.catalogue.folders)
@@ -61,18 +61,15 @@ if chosen is None:
     st.stop()
 
 live = results.live_triage(files_in([folders[chosen]]), dataset)
-live.wait_for_first()
 busy = not live.done
 with title:
-    widgets.headline("The checkpoints are being diagnosed." if busy else live.so_far().finding)
+    widgets.headline("The checkpoints are being diagnosed." if busy else Triage.of(live.so_far()).finding)
 
 
 def draw() -> None:
-    found = live.so_far()
+    found = Triage.of(live.so_far())
     if not live.done:
-        st.progress(len(found.diagnoses) / live.count, f"{len(found.diagnoses)} diagnosed so far")
-    if live.problem:
-        st.error(plain(live.problem))
+        st.progress(live.progress[0], f"{len(found.diagnoses)} diagnosed so far")
     names = short_names([each.model for each in found.diagnoses])
     shown = [
         each

@@ -1,63 +1,68 @@
-"""Diagnoses that fill in behind a page."""
+"""Work behind the pages: on a thread, in workers, and in detached processes."""
 
+import itertools
+import os
 import threading
 
 import psutil
 import pytest
 
-import spatialgan
-from spatialgan.diagnostics import diagnosis
 from spatialgan.errors import DataError
-from spatialgan.workflows import ahead, live
+from spatialgan.workflows import executor, jobs
 from spatialgan.workflows.examination import Examination
-from spatialgan.workflows.triage import files_in
+from spatialgan.workflows.executor import Workers
+from spatialgan.workflows.live import Live
 from tests.making import wait_for
 
 
-@pytest.fixture(autouse=True)
-def empty_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("SPATIALGAN_WORKSPACE", str(tmp_path))
+def test_an_early_result_shows_while_the_work_goes_on_through_a_click_elsewhere():
+    released = threading.Event()
 
-
-def test_the_verdict_arrives_before_the_search_for_a_fix_and_is_the_final_one(town, examples, monkeypatch):
-    released, find_fix = threading.Event(), diagnosis.find_fix
-    monkeypatch.setattr(diagnosis, "find_fix", lambda *arguments: released.wait() and find_fix(*arguments))
-    running = live.LiveDiagnosis(Examination(town), examples["inverted"], spatialgan.load_model)
-    early = running.conditioning()
-    assert (early.verdict, running.done) == ("inverted", False)
+    def work(publish, progress):
+        publish("early")
+        released.wait()
+        publish("final")
 
     def click_elsewhere(share, doing):
         raise InterruptedError
 
+    live = Live(work, threading.Semaphore())
+    assert (live.latest(final=False), live.done) == ("early", False)
     with pytest.raises(InterruptedError):
-        running.diagnosis(click_elsewhere)
+        live.latest(click_elsewhere)
     released.set()
-    found = running.diagnosis()
-    assert found.conditioning == early and found.data_path_fix.change == "class order reversed"
-    assert Examination(town).recall(examples["inverted"]).as_json() == found.as_json()
+    assert (live.latest(), live.so_far()) == ("final", ["early", "final"])
 
 
-def test_an_error_on_the_thread_reaches_whoever_waits(town, examples):
-    covariates = dict(zip(town.names, town.study.mosaic.covariates, strict=True))
-    empty = spatialgan.dataset_from_arrays(covariates, 0 * town.study.mosaic.total, legends={"landuse": {}})
+def test_an_error_on_the_thread_reaches_whoever_waits():
+    def work(publish, progress):
+        raise DataError("nothing to learn")
+
     with pytest.raises(DataError, match="nothing to learn"):
-        live.LiveDiagnosis(Examination(empty), examples["healthy"], spatialgan.load_model).conditioning()
+        Live(work, threading.Semaphore()).latest()
 
 
-@pytest.mark.parametrize("worth_workers", [0, 1e9])
-def test_a_live_triage_diagnoses_each_file_once_whoever_does_the_work(town, examples, monkeypatch, worth_workers):
-    monkeypatch.setattr(live, "SECONDS_WORTH_WORKERS", worth_workers)
-    running = live.LiveTriage(Examination(town), files_in([examples["unstable"].parent]))
-    wait_for(lambda: running.done)
-    assert sorted(each.step for each in running.so_far().diagnoses) == [200, 400, 600, 800, 800]
-    assert running.count == 5
+@pytest.mark.parametrize(
+    ("workers", "seconds", "guess", "done_here"),
+    [
+        (Workers(), 0.1, 0, 10),
+        (Workers(), 2, 0, 2),
+        (Workers(), 60, 0, 1),
+        (Workers(), 60, 60, 0),
+        (Workers(2), 0.1, 0, 0),
+        (Workers(1), 60, 60, 10),
+    ],
+)
+def test_workers_start_when_asked_for_or_when_they_save_time(monkeypatch, workers, seconds, guess, done_here):
+    monkeypatch.setattr(executor, "perf_counter", itertools.count(0, seconds).__next__)
+    monkeypatch.setattr(executor.loky, "cpu_count", lambda: 2)
+    places = dict(workers.run(os.getpid, [()] * 10, seconds_each=guess))
+    assert [places[job] == os.getpid() for job in range(10)] == [job < done_here for job in range(10)]
 
 
-def test_the_shipped_models_are_diagnosed_ahead_into_this_workspace(town):
-    first, before = ahead.shipped_models()[0], set(psutil.Process().children())
-    assert Examination(town).recall(first) is None
-    ahead.diagnose_ahead.__wrapped__()
-    wait_for(lambda: Examination(town).recall(first))
-    for child in set(psutil.Process().children()) - before:
-        child.kill()
-    assert Examination(town).recall(first).verdict == "healthy"
+def test_models_are_diagnosed_ahead_into_this_workspace_at_low_priority(town, examples, tmp_path, monkeypatch):
+    monkeypatch.setenv("SPATIALGAN_WORKSPACE", str(tmp_path))
+    child = psutil.Process(jobs.diagnose_ahead([examples["flat"].parent], "demo"))
+    assert child.nice() > psutil.Process().nice() and os.getsid(child.pid) != os.getsid(0)
+    wait_for(lambda: not child.is_running())
+    assert Examination(town).recall(examples["flat"]).verdict == "flat"

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path, PurePath
 
 from spatialgan.models.loading import SUFFIXES
-from spatialgan.workflows.background import dataset_behind
+from spatialgan.workflows.jobs import dataset_behind
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """Loaded models and finished results, kept in memory for all sessions and keyed by content."""
 
 import os
-from collections.abc import Sequence
-from functools import lru_cache
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
 from pathlib import Path
 
 from spatialgan.dashboard.workspace import MARK
@@ -10,21 +11,29 @@ from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import DEMO, load_dataset
 from spatialgan.data.spec import DatasetSpec
 from spatialgan.data.windows import Window
+from spatialgan.diagnostics.conditioning import Conditioning
 from spatialgan.diagnostics.data.readiness import Readiness, check
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.ground import all_ground
 from spatialgan.diagnostics.preview import Preview, preview_map
 from spatialgan.diagnostics.sweep import Sweep, measure_sweep
-from spatialgan.errors import DataError
+from spatialgan.errors import DataError, NotAGeneratorError
 from spatialgan.models.adapters.sandbox import Sandbox
 from spatialgan.models.loading import SUFFIXES, card_beside, load_model
 from spatialgan.models.sampler import Sampler
 from spatialgan.parsing import read_toml
+from spatialgan.records import Progress
 from spatialgan.storage import workspace_folder
-from spatialgan.workflows.examination import Examination
-from spatialgan.workflows.live import LiveDiagnosis, LiveTriage
+from spatialgan.workflows import demo, jobs
+from spatialgan.workflows.examination import Examination, PassedOver
+from spatialgan.workflows.live import Live
 
 Stamp = tuple[tuple[int, int], ...]
+LiveDiagnosis = Live[Conditioning | Diagnosis]  # the verdict comes first, where there is one
+LiveTriage = Live[Diagnosis | PassedOver]
+# Two of each, so that a slow one that was clicked away does not hold up the next.
+MODEL_TURNS, FOLDER_TURNS = threading.Semaphore(2), threading.Semaphore(2)
+MOMENT = 0.3  # long enough to read a folder's results from the cache, so that its page need not open empty
 
 
 def factory() -> str | None:
@@ -83,7 +92,18 @@ def live_diagnosis(path: Path, dataset: Dataset) -> LiveDiagnosis:
 
 @lru_cache(maxsize=64)
 def _live_diagnosis(path: Path, dataset: Dataset, _: Stamp) -> LiveDiagnosis:
-    return LiveDiagnosis(_examination(dataset, [path]), path, generator_of)
+    examination = _examination(dataset, [path])
+
+    def work(publish: Callable[[Conditioning | Diagnosis], None], progress: Progress) -> None:
+        key = examination.key(path)
+        if not (result := examination.settled(path)):
+            result = examination.measure(path, progress, generator_of, publish)
+            examination.remember(path, key, result)
+        if isinstance(result, PassedOver):
+            raise NotAGeneratorError(result.reason)
+        publish(result)
+
+    return Live(work, MODEL_TURNS)
 
 
 def preview_of(path: Path, dataset: Dataset, seed: int = 0) -> Preview:
@@ -121,4 +141,18 @@ def live_triage(paths: Sequence[Path], dataset: Dataset) -> LiveTriage:
 
 @lru_cache(maxsize=16)
 def _live_triage(paths: tuple[Path, ...], dataset: Dataset, _: tuple[Stamp, ...]) -> LiveTriage:
-    return LiveTriage(_examination(dataset, paths), paths)
+    def work(publish: Callable[[Diagnosis | PassedOver], None], progress: Progress) -> None:
+        for result in _examination(dataset, paths).each(paths, progress=progress):
+            publish(result)
+
+    live = Live(work, FOLDER_TURNS)
+    live.so_far(MOMENT)
+    return live
+
+
+@cache
+def diagnose_ahead() -> None:
+    """The town's models, once for each server, and only if the cache lacks some."""
+    shipped = sorted(demo.FOLDER.rglob("*.safetensors"))
+    if len(cached_diagnoses(shipped, load_dataset(DEMO))) < len(shipped):
+        jobs.diagnose_ahead([demo.FOLDER / "comparison", demo.FOLDER / "examples"], DEMO)

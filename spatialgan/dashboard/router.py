@@ -40,8 +40,7 @@ def route(folder: Path) -> None:
         # An empty chart makes the browser load plotly now, while the server is still busy.
         blank.plotly_chart({"data": [{}], "layout": BLANK}, height=10, config={"staticPlot": True})
     # Imported here, so that the server answers before the package has loaded.
-    from spatialgan.dashboard import sidebar, state, widgets
-    from spatialgan.workflows.ahead import diagnose_ahead
+    from spatialgan.dashboard import results, sidebar, state, widgets
 
     waiting.empty()
     with widgets.messages():
@@ -50,5 +49,5 @@ def route(folder: Path) -> None:
             sidebar.show(current.url_path)
         current.run()
         if state.visit().on_demo:
-            diagnose_ahead()
+            results.diagnose_ahead()
     blank.empty()

@@ -9,7 +9,7 @@ from spatialgan.dashboard.state import choose, visit
 from spatialgan.dashboard.text import plain
 from spatialgan.gan.settings import DEFAULT_STEPS, TrainSettings
 from spatialgan.models.card import Arrangement
-from spatialgan.workflows import background
+from spatialgan.workflows import jobs
 
 
 def run_form() -> None:
@@ -54,6 +54,6 @@ def run_form() -> None:
             folder = here.workspace.new_folder("runs", name)
             if origin:
                 remedy.remember_origin(folder, origin)
-            background.start_run(dataset, folder, results.is_upload(dataset.source), **settings)
+            jobs.start_run(dataset, folder, results.is_upload(dataset.source), **settings)
             st.session_state.pop("advised", None)
             choose(run=f"run: {folder.name}")

@@ -4,7 +4,7 @@ import os
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import streamlit as st
 
@@ -102,13 +102,14 @@ class Visit:
     def diagnosis(self, path: Path | None = None) -> Diagnosis:
         live = results.live_diagnosis(path or self.model_path(), self.dataset)
         with progress_bar() as progress:
-            return live.diagnosis(progress)
+            return cast(Diagnosis, live.latest(progress))
 
     def conditioning(self) -> Conditioning | None:
         """The chosen model's verdict, which is ready before the rest of its diagnosis. None if it is broken."""
         live = results.live_diagnosis(self.model_path(), self.dataset)
         with progress_bar() as progress:
-            return live.conditioning(progress)
+            result = live.latest(progress, final=False)
+        return result.conditioning if isinstance(result, Diagnosis) else result
 
     def working_conditioning(self) -> Conditioning:
         if found := self.conditioning():

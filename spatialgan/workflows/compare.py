@@ -109,7 +109,7 @@ def compare(
     jobs = [(examination, run.folder, settings) for run, settings in zip(runs, planned.values(), strict=True)]
     diagnoses = []
     progress(0.0, f"0 of {len(jobs)} runs")
-    for done, (index, diagnosis) in enumerate(workers.run(_train_and_diagnose, jobs), 1):
+    for done, (index, diagnosis) in enumerate(workers.run(_train_and_diagnose, jobs, seconds_each=steps / 100), 1):
         if diagnosis:
             cache.remember(examination.key(runs[index].model_path), diagnosis)
             diagnoses.append(diagnosis)

@@ -25,8 +25,6 @@ from spatialgan.storage import file_hash, fingerprint
 from spatialgan.workflows import cache
 from spatialgan.workflows.executor import Workers, shared
 
-MODELS_WORTH_WORKERS = 4
-
 
 class PassedOver(Result):
     model: str
@@ -111,7 +109,7 @@ class Examination:
                 yield known
             else:
                 pending.append((path, self.key(path)))
-        if len(pending) < MODELS_WORTH_WORKERS and not workers.scheduler:
+        if len(pending) == 1 and not workers.scheduler:
             results: Iterable[tuple[int, Diagnosis | PassedOver]] = (
                 (index, self.measure(path, _part(progress, index, len(pending))))
                 for index, (path, _) in enumerate(pending)

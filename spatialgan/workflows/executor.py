@@ -6,6 +6,7 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from time import perf_counter
 from typing import Any, TypeVar
 
 import loky
@@ -19,6 +20,7 @@ ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THRE
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20)}
 MOST_LOCAL_WORKERS = 8
 RESTARTS = 2
+STARTING_SECONDS = 3.0  # about what a worker spends on its imports and on reading the data
 
 
 @lru_cache(maxsize=2)
@@ -34,16 +36,40 @@ class Workers:
     count: int | None = None
     scheduler: str | None = None
 
-    def run(self, function: Callable[..., T], jobs: Sequence[tuple], ordered: bool = False) -> Iterator[tuple[int, T]]:
-        """Yield each job's position and result, as they finish unless `ordered`. A dead worker's jobs are run again."""
-        count = min(self.count or min(loky.cpu_count(), MOST_LOCAL_WORKERS), len(jobs))
-        if not jobs or (count <= 1 and not self.scheduler):
-            yield from ((index, function(*job)) for index, job in enumerate(jobs))
-            return
+    def run(
+        self, function: Callable[..., T], jobs: Sequence[tuple], ordered: bool = False, seconds_each: float = 0.0
+    ) -> Iterator[tuple[int, T]]:
+        """Yield each job's position and result, as they finish unless `ordered`. A dead worker's jobs are run again.
+
+        Jobs run in this process until workers are worth starting. `seconds_each` is a guess at one job's time, for
+        callers that have one; the jobs done here then correct it.
+        """
         left = dict(enumerate(jobs))
+        for index, job in enumerate(jobs):
+            if self._worth_starting(len(left), seconds_each):
+                yield from self._spread(function, left, ordered)
+                return
+            started = perf_counter()
+            result = function(*job)
+            seconds = perf_counter() - started
+            if index or seconds > 2 * STARTING_SECONDS:  # the first job also pays for imports
+                seconds_each = seconds
+            del left[index]
+            yield index, result
+
+    def _processes(self, jobs: int) -> int:
+        return min(self.count or min(loky.cpu_count(), MOST_LOCAL_WORKERS), jobs)
+
+    def _worth_starting(self, jobs: int, seconds_each: float) -> bool:
+        """Workers that were asked for always are; others, when they would save more time than they take to start."""
+        processes = self._processes(jobs)
+        saved = jobs * seconds_each * (1 - 1 / processes)
+        return bool(self.scheduler) or (processes > 1 and (bool(self.count) or saved > STARTING_SECONDS))
+
+    def _spread(self, function: Callable[..., T], left: dict[int, tuple], ordered: bool) -> Iterator[tuple[int, T]]:
         for _ in range(RESTARTS + 1):
             try:
-                with self._executor(count) as (executor, slots):
+                with self._executor(self._processes(len(left))) as (executor, slots):
                     for index, result in _drain(executor, function, dict(left), 2 * slots, ordered):
                         del left[index]
                         yield index, result

@@ -1,18 +1,20 @@
-"""Runs and comparisons in child processes, which outlive the page and the server and queue for the machine."""
+"""Jobs in low-priority processes, which outlive the page and the server. Runs and comparisons queue for the machine."""
 
 import json
 import os
+import subprocess
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import filelock
 import psutil
 
-from spatialgan.children import give_way, start_child
+from spatialgan.children import child_command
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import load_dataset
 from spatialgan.errors import RunError, SpatialGanError
@@ -21,6 +23,26 @@ from spatialgan.gan.settings import TrainSettings
 from spatialgan.storage import workspace_folder, write_whole
 
 REQUEST = ".request.json"
+NICENESS = 10
+
+
+def detach(module: str, *arguments: str, log: IO[bytes] | int = subprocess.DEVNULL) -> int:
+    """Start a module that gives way to the pages and that Ctrl-C in the terminal does not reach. Returns its pid."""
+    command, environment = child_command(module, *arguments)
+    options: dict[str, Any] = {"env": environment, "stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+    if sys.platform == "win32":  # which ignores start_new_session
+        flags = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
+        child = subprocess.Popen(command, creationflags=flags | subprocess.BELOW_NORMAL_PRIORITY_CLASS, **options)
+    else:
+        child = subprocess.Popen(command, start_new_session=True, **options)
+        os.setpriority(os.PRIO_PROCESS, child.pid, os.nice(0) + NICENESS)
+    threading.Thread(target=child.wait, daemon=True).start()  # or it would linger as a zombie
+    return child.pid
+
+
+def diagnose_ahead(folders: list[Path], dataset: str) -> int:
+    """Fill the cache before a visitor asks, by running the command itself."""
+    return detach("spatialgan", "diagnose", *map(str, folders), "--data", dataset, "--workers", "1", "--json")
 
 
 def start_run(dataset: Dataset, folder: Path, confined: bool, **settings: Any) -> Run:
@@ -72,7 +94,7 @@ def _launch(run: Run, request: dict[str, Any]) -> Run:
     run.stop_path.unlink(missing_ok=True)
     run.save_status(run.status().model_copy(update={"state": "queued", "message": ""}))
     with (run.folder / ".log").open("ab") as log:
-        pid = start_child(__name__, str(run.folder), stdout=log, stderr=log, start_new_session=True)
+        pid = detach(__name__, str(run.folder), log=log)
     record_process(run.process_path, pid)
     return run
 
@@ -122,7 +144,6 @@ def _work(run: Run) -> None:
 
 
 if __name__ == "__main__":
-    give_way()
     job = Run(Path(sys.argv[1]))
     try:
         _work(job)

@@ -6,7 +6,7 @@ from spatialgan.dashboard import widgets
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
 from spatialgan.gan.run import Run, State
-from spatialgan.workflows import background
+from spatialgan.workflows import jobs
 
 WORDS: dict[State, str] = {
     "queued": "is waiting for its turn",
@@ -26,7 +26,7 @@ def job_controls(run: Run) -> None:
     if visit().read_only:
         return
     if status.active and st.button("Stop", icon=":material/stop:"):
-        background.stop(run)
+        jobs.stop(run)
     if status.state in ("stopped", "interrupted", "failed") and st.button("Resume", icon=":material/play_arrow:"):
-        background.resume(run)
+        jobs.resume(run)
         st.rerun()
