@@ -135,7 +135,7 @@ def _screen(trial: Trial, seed: int, thresholds: Thresholds, progress: Progress)
         for card in (generator.card, *(candidate.card for candidate in tried)):
             progress(0.8 + 0.08 * (number + len(scores) / (len(tried) + 1)), "Trying data-path faults")
             try:
-                rates = generator.with_card(card).rates(tiles, ground.dataset.names, seed, 2)
+                rates = np.maximum(generator.with_card(card).rates(tiles, ground.dataset.names, seed, 2), 0)
                 scores.append(_misfit(rates.sum(2)[:, tiles.valid].astype(float), expected).score)
             except ModelError:
                 scores.append(np.inf)

@@ -109,7 +109,8 @@ class Ground:
 
     def run(self, generator: Sampler, seed: int, draws: int) -> np.ndarray:
         """Rates before the mask: (draws, tiles, attributes, rows, columns)."""
-        return generator.rates_over(self.dataset.study.mosaic, self.dataset.names, self.windows, seed, draws)
+        rates = generator.rates_over(self.dataset.study.mosaic, self.dataset.names, self.windows, seed, draws)
+        return self.dataset.target.physical(rates) if self.dataset.target else rates
 
 
 def tile_windows(shape: tuple[int, ...], tile: int) -> list[tuple[Window, Window]]:

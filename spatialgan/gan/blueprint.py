@@ -30,7 +30,9 @@ def design_card(dataset: Dataset, training: np.ndarray) -> Card:
 
 def _input(covariate: Covariate, values: np.ndarray) -> InputSpec:
     if covariate.categorical:
-        return InputSpec(covariate=covariate.name, classes=tuple(int(code) for code in np.unique(values)))
+        classes = tuple(int(code) for code in np.unique(values))
+        labels = tuple((code, covariate.legend[code]) for code in classes if code in covariate.legend)
+        return InputSpec(covariate=covariate.name, classes=classes, labels=labels)
     values = values.astype(float)
     skewed = np.mean((values - values.mean()) ** 3) > values.std() ** 3
     transform: Transform = "sqrt" if skewed and values.min() >= 0 else "none"

@@ -161,7 +161,7 @@ class Trainer:
         settings = self.settings.model_dump(exclude={"steps", "seconds"})
         record = TrainingRecord(
             dataset=self.dataset.name,
-            attributes=self.dataset.bands,
+            bands=self.dataset.bands,
             settings=settings,
             seen=self.split.seen,
             note=note,

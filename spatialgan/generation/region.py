@@ -155,8 +155,10 @@ def _output_of(generator: Sampler, dataset: Dataset) -> tuple[tuple[str, ...], b
     """The attributes' names, whether values are whole, and the largest that is possible."""
     if generator.record and isinstance(generator.network, NativeNetwork):
         architecture = generator.network.architecture
-        return generator.record.attributes, architecture.whole_numbers, max(architecture.most)
-    tile = dataset.showcase(generator.card.tile)._replace(height=generator.card.tile, width=generator.card.tile)
+        return generator.record.bands, architecture.whole_numbers, max(architecture.most)
+    tile = dataset.showcase(max(generator.card.shape))._replace(
+        height=generator.card.shape[0], width=generator.card.shape[1]
+    )
     bands = generator.rates(dataset.read(tile).tiles([tile._replace(row=0, column=0)]), dataset.names, 0).shape[2]
     names = dataset.bands if len(dataset.bands) == bands else tuple(f"band {band + 1}" for band in range(bands))
     return names, generator.card.output.kind == "rate", np.inf

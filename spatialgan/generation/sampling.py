@@ -89,7 +89,7 @@ class WindowJob:
                     :, 0
                 ]
                 values = np.zeros_like(drawn)
-                paste(drawn, run_in, values, square)
+                paste(np.maximum(drawn, 0), run_in, values, square)
             values *= here.inside & ~here.forbidden
             sums[square] = values.sum((1, 2, 3), float)
             if keep:

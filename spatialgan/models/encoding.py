@@ -7,9 +7,12 @@ import numpy as np
 from spatialgan.data.scene import Scene
 from spatialgan.errors import ModelError
 from spatialgan.models.card import Card, InputSpec, Orientation, OutputSpec, Transform
+from spatialgan.models.regridding import coarsened, enlarged
 from spatialgan.parsing import did_you_mean
 
 Mapper = Callable[[np.ndarray], np.ndarray]
+
+LARGEST_VALUE = 1e12  # an output past this is already absurd, and its square still fits a float32
 
 ORIENTATIONS: dict[Orientation, Mapper] = {
     "as-is": lambda cells: cells,
@@ -21,6 +24,7 @@ ORIENTATIONS: dict[Orientation, Mapper] = {
     "three-quarter-turn": lambda cells: np.rot90(cells, 3, (-2, -1)),
     "anti-transpose": lambda cells: cells[..., ::-1, ::-1].swapaxes(-1, -2),
 }
+UNDOING: dict[Orientation, Orientation] = {"quarter-turn": "three-quarter-turn", "three-quarter-turn": "quarter-turn"}
 TRANSFORMS: dict[Transform, tuple[Mapper, Mapper]] = {
     "none": (lambda values: values, lambda values: values),
     "log1p": (lambda values: np.log1p(np.maximum(values, 0)), np.expm1),
@@ -39,13 +43,33 @@ def covariate_index(covariate: str, names: Sequence[str]) -> int:
     return names.index(covariate)
 
 
+def oriented(cells: np.ndarray, orientation: Orientation) -> np.ndarray:
+    turned = ORIENTATIONS[orientation](cells)
+    if turned.shape != cells.shape:
+        raise ModelError(f"The orientation '{orientation}' needs a square tile, not one of {cells.shape[-2:]} cells.")
+    return turned
+
+
+def covariate_values(spec: InputSpec, tiles: Scene, names: Sequence[str]) -> np.ndarray:
+    """(tiles, 1, rows, columns) in the model's own codes, and with no more detail than the model gets."""
+    values = tiles.covariates[:, covariate_index(spec.covariate, names), None]
+    if spec.recode:
+        original, values = values, values.copy()
+        for code, replacement in spec.recode:
+            values[original == code] = replacement
+    if spec.scalar or spec.factor > 1:
+        block = values.shape[-2:] if spec.scalar else (spec.factor, spec.factor)
+        return enlarged(coarsened(values, block, bool(spec.classes)), block, spec.upsample or "nearest")
+    return values
+
+
 def encode(card: Card, tiles: Scene, names: Sequence[str]) -> np.ndarray:
-    """(tiles, channels, rows, columns) float32, and 0 where there is no data."""
+    """(tiles, channels, rows, columns) float32 on the output's grid, and 0 where there is no data."""
     condition = np.empty((len(tiles.covariates), card.channels, *tiles.covariates.shape[-2:]), np.float32)
     present = np.ones(tiles.inside.shape, bool)
     start = 0
     for spec in card.inputs:
-        values = ORIENTATIONS[spec.orientation](tiles.covariates[:, covariate_index(spec.covariate, names), None])
+        values = oriented(covariate_values(spec, tiles, names), spec.orientation)
         known = np.isfinite(values)
         present &= known[:, 0]
         _encode_input(spec, values, known, condition[:, start : start + spec.channels])
@@ -81,9 +105,52 @@ def _encode_input(spec: InputSpec, values: np.ndarray, known: np.ndarray, channe
     np.copyto(channels, 0, where=~known)
 
 
+def arranged(card: Card, raw: np.ndarray, tiles: Scene, names: Sequence[str]) -> np.ndarray:
+    """A network's output as `decode` takes it: the wanted channels, the data's way up, with a residual's base added."""
+    output = card.output
+    if output.bands:
+        if max(output.bands) > raw.shape[-3]:
+            raise ModelError(f"The card keeps band {max(output.bands)}, but the model gives {raw.shape[-3]}.")
+        raw = raw[..., [band - 1 for band in output.bands], :, :]
+    raw = oriented(raw, UNDOING.get(output.orientation, output.orientation))
+    if not output.residual_of:
+        return raw
+    if len(output.residual_of) != raw.shape[-3]:
+        raise ModelError(f"The card's residual_of needs one covariate for each of the {raw.shape[-3]} output bands.")
+    listed = {spec.covariate: spec for spec in card.inputs}
+    bases = [covariate_values(listed.get(name, InputSpec(covariate=name)), tiles, names) for name in output.residual_of]
+    return raw + TRANSFORMS[output.transform][0](np.concatenate(bases, 1)) / _by_band(output.scale, raw)
+
+
+def _by_band(numbers: float | tuple[float, ...], raw: np.ndarray) -> np.ndarray:
+    if not isinstance(numbers, tuple):
+        return np.array(numbers, np.float32)
+    if len(numbers) not in (1, raw.shape[-3]):
+        raise ModelError(f"The card scales {len(numbers)} output bands, but the model gives {raw.shape[-3]}.")
+    return np.array(numbers, np.float32)[:, None, None]
+
+
 def decode(output: OutputSpec, raw: np.ndarray) -> np.ndarray:
-    """Physical values. Targets are never negative, so neither are these."""
-    if (output.scale, output.offset) != (1, 0):
-        raw = raw * np.float32(output.scale) + np.float32(output.offset)
+    """(..., channels, rows, columns) to (..., bands, rows, columns) of physical values or class codes."""
     with np.errstate(over="ignore", invalid="ignore"):
-        return np.maximum(TRANSFORMS[output.transform][1](raw), 0)
+        if (output.scale, output.offset) != (1, 0):
+            raw = raw * _by_band(output.scale, raw) + _by_band(output.offset, raw)
+        values = TRANSFORMS[output.transform][1](raw)
+    values = values.clip(0 if output.kind == "rate" else -LARGEST_VALUE, LARGEST_VALUE)
+    return _class_codes(output, values) if output.classes else values
+
+
+def _class_codes(output: OutputSpec, values: np.ndarray) -> np.ndarray:
+    if values.shape[-3] != output.channels:
+        raise ModelError(
+            f"The card reads the output's classes from {output.channels} channels, but it has {values.shape[-3]}."
+        )
+    if output.palette:
+        colours = np.array(output.palette, np.float32)
+        nearest = (np.moveaxis(values, -3, -1) @ colours.T - np.square(colours).sum(1) / 2).argmax(-1)
+        position = nearest[..., None, :, :]
+    elif output.coding == "index":
+        position = np.rint(values).clip(0, len(output.classes) - 1).astype(int)
+    else:
+        position = values.argmax(-3, keepdims=True)
+    return np.array(output.classes, np.float32)[position]

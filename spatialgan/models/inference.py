@@ -5,8 +5,8 @@ import torch
 
 from spatialgan.data.windows import Window
 from spatialgan.errors import ModelError
+from spatialgan.models.architecture import MARGIN, Architecture
 from spatialgan.models.device import best_device, one_thread
-from spatialgan.models.native import MARGIN, Architecture
 from spatialgan.models.network import Cells, CountGenerator
 from spatialgan.models.noise import placed_noise, tile_noise
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import safetensors.numpy
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
-from spatialgan import limits
 from spatialgan.errors import ModelError, first_line
+from spatialgan.models.architecture import MARGIN, Architecture
 from spatialgan.models.card import Card
 from spatialgan.models.sampler import Sampler, TrainingRecord
-from spatialgan.records import Result, Settings
+from spatialgan.records import Result
 from spatialgan.storage import file_hash, write_whole
 
 if TYPE_CHECKING:
@@ -23,16 +23,6 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 MODEL_NAME = "model.safetensors"  # in a run folder
 METADATA_KEY = "spatialgan"
-MARGIN = 16  # exactly the network's reach beyond a window whose edges are multiples of its largest pool
-
-
-class Architecture(Settings):
-    indicators: tuple[bool, ...] = Field(min_length=1, max_length=limits.CHANNELS)  # which channels are 0 or 1
-    width: int = Field(default=32, ge=1, le=512)
-    whole_numbers: bool
-    least: tuple[float, ...] = Field(min_length=1, max_length=limits.TARGET_BANDS)  # the smallest value above zero
-    typical: tuple[float, ...]  # the mean of an occupied cell above `least`
-    most: tuple[float, ...]
 
 
 class Contents(Result):
@@ -44,7 +34,7 @@ class Contents(Result):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         built = self.architecture
-        sizes = {len(part) for part in (built.least, built.typical, built.most, self.record.attributes)}
+        sizes = {len(part) for part in (built.least, built.typical, built.most, self.record.bands)}
         if len(sizes) > 1 or self.card.channels != len(built.indicators) or not self.record.seen.squares().size:
             raise ValueError("its card does not fit its network")
         return self
@@ -76,7 +66,7 @@ def model_bytes(generator: Sampler) -> bytes:
     contents = Contents(
         format_version=FORMAT_VERSION, architecture=network.architecture, card=generator.card, record=generator.record
     )
-    return safetensors.numpy.save(network.weights, {METADATA_KEY: contents.model_dump_json()})
+    return safetensors.numpy.save(network.weights, {METADATA_KEY: contents.model_dump_json(by_alias=True)})
 
 
 def save_model(generator: Sampler, path: Path) -> None:
@@ -109,4 +99,6 @@ def load_native(path: Path) -> Sampler:
         raise ModelError(f"{path.name} has weights that are NaN or infinite.")
     network = NativeNetwork(contents.architecture, weights)
     card = contents.card
-    return Sampler(str(path), network, card, contents.record, path, path.parent, file_hash(path), step=card.step)
+    return Sampler(
+        str(path), network, card, contents.record, path, path.parent, file_hash(path), step=card.step, files=(path,)
+    )

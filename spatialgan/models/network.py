@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from spatialgan.models.native import Architecture
+from spatialgan.models.architecture import Architecture
 from spatialgan.models.noise import SPACINGS
 
 POOLS = (1, 2, 4, 8)

@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
+from pydantic import AliasChoices, Field
 
+from spatialgan import limits
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.scene import Scene
 from spatialgan.data.windows import Window
 from spatialgan.errors import ModelError
 from spatialgan.models.card import Card
-from spatialgan.models.encoding import covariate_index, decode, encode
+from spatialgan.models.encoding import LARGEST_VALUE, arranged, decode, encode
+from spatialgan.models.fit import require_fit
 from spatialgan.records import Result
-
-LARGEST_VALUE = 1e12  # an output past this is already absurd, and its square still fits a float32
 
 
 class Network(Protocol):
@@ -27,7 +28,7 @@ class Network(Protocol):
         ...
 
     def run(self, condition: np.ndarray, seed: int, draws: int, margin: int = 0) -> np.ndarray:
-        """(tiles, channels, rows, columns) to (draws, tiles, attributes, rows, columns), less any margin.
+        """(tiles, channels, rows, columns) to (draws, tiles, bands, rows, columns), less any margin.
 
         The same seed and shape give the same noise, whatever the condition holds.
         """
@@ -50,7 +51,9 @@ class TrainingRecord(Result):
     """How one of our own models was made."""
 
     dataset: str
-    attributes: tuple[str, ...]
+    bands: tuple[str, ...] = Field(
+        validation_alias=AliasChoices("bands", "attributes"), serialization_alias="attributes"
+    )
     settings: dict[str, Any]
     seen: SeenSquares
     note: str = ""
@@ -69,36 +72,46 @@ class Sampler:
     fingerprint: str = ""  # of the weights' file, where there is one
     assumptions: tuple[str, ...] = ()
     step: int | None = None
+    files: tuple[Path, ...] = ()  # all that were read to make it: the weights, their data files and the card
+
+    @property
+    def native(self) -> bool:
+        """Whether it was trained here."""
+        return self.record is not None
 
     @property
     def masks(self) -> bool:
         """Whether forbidden cells are zeroed as part of the model, as they are in ours."""
-        return self.record is not None
+        return self.native
 
     def with_card(self, card: Card) -> "Sampler":
         return replace(self, card=card)
 
-    def require_fit(self, dataset: Dataset) -> None:
-        for spec in self.card.inputs:
-            covariate = dataset.covariates[covariate_index(spec.covariate, dataset.names)]
-            if spec.classes and not covariate.categorical:
-                raise ModelError(
-                    f"The model takes '{spec.covariate}' as classes, but the data set has it as continuous."
-                )
+    def other_modes(self) -> list[tuple[str, Card]]:
+        """The other ways of running the same weights that would change the output, each with its words."""
+        return []
 
-    def rates(self, tiles: Scene, names: Sequence[str], seed: int, draws: int = 1, margin: int = 0) -> np.ndarray:
-        """Output before any mask or Poisson draw: (draws, tiles, attributes, rows, columns), less the margin."""
+    def require_fit(self, dataset: Dataset) -> None:
+        require_fit(self.card, dataset)
+
+    def raw(self, tiles: Scene, names: Sequence[str], seed: int, draws: int = 1, margin: int = 0) -> np.ndarray:
+        """The output before it is decoded, all finite: (draws, tiles, channels, rows, columns), less the margin."""
         raw = self.network.run(encode(self.card, tiles, names), seed, draws, margin)
         rows, columns = (size - 2 * margin for size in tiles.inside.shape[-2:])
         if raw.shape[-2:] != (rows, columns):
             raise ModelError(f"The model turns {rows} × {columns} cells into {raw.shape[-2]} × {raw.shape[-1]}.")
-        core = (..., slice(margin, margin + rows), slice(margin, margin + columns))
-        rates = decode(self.card.output, raw)
-        if np.isnan(rates.max()):
-            if (np.isnan(rates) & tiles.inside[core][:, None]).any():
-                raise ModelError("The model gives NaN on cells that have data.")
-            rates = np.nan_to_num(rates)
-        return np.minimum(rates, np.float32(LARGEST_VALUE), out=rates)
+        raw = arranged(self.card, raw, tiles, names)
+        if np.isfinite(raw).all():
+            return raw
+        if (np.isnan(raw) & tiles.inside[:, None, margin : margin + rows, margin : margin + columns]).any():
+            raise ModelError("The model gives NaN on cells that have data.")
+        return np.nan_to_num(raw, posinf=LARGEST_VALUE, neginf=-LARGEST_VALUE)
+
+    def rates(self, tiles: Scene, names: Sequence[str], seed: int, draws: int = 1, margin: int = 0) -> np.ndarray:
+        """Decoded output before any mask or Poisson draw: (draws, tiles, bands, rows, columns), less the margin."""
+        rates = decode(self.card.output, self.raw(tiles, names, seed, draws, margin))
+        limits.require_within(rates.shape[2], limits.TARGET_BANDS, "The number of output bands", ModelError)
+        return rates
 
     def masked(self, rates: np.ndarray, tiles: Scene) -> np.ndarray:
         """Rates as a user of the model would get them."""

@@ -164,7 +164,7 @@ class Pix2Pix:
                 self.weights,
                 card.mode == "eval",
                 dropout,
-                card.skip_order == "skip-first",
+                card.skip_order != "skip-last",
                 torch.Generator().manual_seed(seed),
             )
             forward: Callable[[Tensor], Tensor] = once.u_net if self.is_u_net else once.resnet
