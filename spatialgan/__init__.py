@@ -17,6 +17,7 @@ _HOMES = {
     "check": "diagnostics.data.readiness",
     "compare": "workflows.compare",
     "dataset_from_arrays": "data.arrays",
+    "dataset_from_pairs": "data.arrays",
     "diagnose": "workflows.triage",
     "export": "models.loading",
     "generate": "generation.region",
@@ -31,6 +32,7 @@ __all__ = [*_HOMES]
 
 if TYPE_CHECKING:
     from spatialgan.data.arrays import dataset_from_arrays as dataset_from_arrays
+    from spatialgan.data.arrays import dataset_from_pairs as dataset_from_pairs
     from spatialgan.data.dataset import Dataset as Dataset
     from spatialgan.data.loading import load_dataset as load_dataset
     from spatialgan.diagnostics.data.readiness import check as check

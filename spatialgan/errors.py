@@ -15,6 +15,20 @@ class NoOverlapError(DataError):
     """A file lies wholly off the grid."""
 
 
+class OpenQuestionError(DataError):
+    """The files do not settle a key of the dataset file. A form can offer `choices`: labels, and the key's values."""
+
+    key = ""
+    choices: Any = None
+    path = ""  # of the target or covariate, as the dataset file has it
+
+    @classmethod
+    def about(cls, key: str, choices: dict[str, Any], message: str) -> "OpenQuestionError":
+        error = cls(message)
+        error.key, error.choices = key, choices
+        return error
+
+
 class ModelError(SpatialGanError):
     """A model cannot be loaded or run."""
 

@@ -17,9 +17,25 @@ from spatialgan.records import Settings
 S = TypeVar("S", bound=Settings)
 
 
+def refuse_stand_in(path: Path, error: type[SpatialGanError]) -> None:
+    """Name the cause where a file is not yet what its name says."""
+    if not path.is_file():
+        return
+    try:
+        with path.open("rb") as file:
+            start = file.read(64)
+    except OSError as problem:
+        raise error(f"{path.name} cannot be opened: {problem.strerror}.") from problem
+    if start.startswith(b"version https://git-lfs"):
+        raise error(f"{path.name} is only a Git LFS pointer; fetch the real file with 'git lfs pull'.")
+    if start.lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        raise error(f"{path.name} is a web page, not the file itself; download it again.")
+
+
 def read_text(path: Path, limit: int, error: type[SpatialGanError]) -> str:
     if not path.is_file():
         raise error(f"{path} is a folder, not a file." if path.is_dir() else f"The file {path} does not exist.")
+    refuse_stand_in(path, error)
     limits.require_within(path.stat().st_size, limit, f"The size in bytes of {path.name}", error)
     text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
     if text is None:

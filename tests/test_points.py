@@ -8,7 +8,7 @@ import shapely
 from rasterio import warp
 
 import spatialgan
-from spatialgan.data.legends import read_legend
+from spatialgan.data.readers.legends import read_legend
 from spatialgan.errors import DataError
 from tests.making import ORIGIN, covariate, write_raster, write_toml
 

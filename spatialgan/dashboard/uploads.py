@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Protocol
 
-from spatialgan.data import rasters
 from spatialgan.data.loading import POINT_SUFFIXES, SIDECAR_SUFFIXES
+from spatialgan.data.readers.opening import GRIDDED_SUFFIXES
 from spatialgan.errors import DataError
 from spatialgan.models.loading import SUFFIXES
 from spatialgan.storage import replacing
 
-DATA_SUFFIXES = (*rasters.SUFFIXES, *POINT_SUFFIXES, *SIDECAR_SUFFIXES, ".toml")
+DATA_SUFFIXES = (*GRIDDED_SUFFIXES, *POINT_SUFFIXES, *SIDECAR_SUFFIXES, ".toml")
 
 
 class Upload(Protocol):

@@ -1,34 +1,42 @@
 """Coordinate systems: reading, naming and changing them."""
 
 import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
-from rasterio import Env, warp
+import pyproj
+from rasterio import Env
 from rasterio.crs import CRS
 from rasterio.errors import CRSError
 
-from spatialgan.errors import DataError
+from spatialgan.errors import DataError, first_line
+
+
+@lru_cache(maxsize=64)
+def _transformer(source: str, to: str) -> pyproj.Transformer:
+    return pyproj.Transformer.from_crs(source, to, always_xy=True)
 
 
 def reprojected(x: np.ndarray, y: np.ndarray, source: CRS | None, to: CRS | None) -> tuple[np.ndarray, np.ndarray]:
     """Coordinates in another CRS, and NaN for those that have no place there. No CRS means 'the same as the other'."""
     if not source or not to or source == to:
         return x, y
-    moved = np.full((2, len(x)), np.nan)
-    possible = np.isfinite(x) & np.isfinite(y)
-    if source.is_geographic:
-        possible &= (np.abs(y) <= 90) & (np.abs(x) <= 360)
-    pending = [np.flatnonzero(possible)]
-    failures = 0
-    with Env():
-        while pending and failures < 2000:
-            chosen = pending.pop()
-            try:
-                moved[:, chosen] = warp.transform(source, to, x[chosen], y[chosen])
-            except Exception:  # GDAL fails the whole call for one stray point, with a private error class
-                failures += 1
-                pending += np.array_split(chosen, 2) if len(chosen) > 1 else []
-    return moved[0], moved[1]
+    try:
+        moved = np.array(_transformer(source.wkt, to.wkt).transform(x, y))
+    except pyproj.exceptions.ProjError as error:
+        raise DataError(f"There is no way from {crs_name(source)} to {crs_name(to)}; check both.") from error
+    possible = np.isfinite(moved).all(0) & ((np.abs(x) <= 360) | (not source.is_geographic))
+    return np.where(possible, moved[0], np.nan), np.where(possible, moved[1], np.nan)
+
+
+def crs_from_cf(grid_mapping: Mapping[str, Any], name: str) -> CRS | None:
+    try:
+        crs = pyproj.CRS.from_cf(dict(grid_mapping))
+    except (pyproj.exceptions.CRSError, KeyError, ValueError) as error:
+        raise DataError(f"{name} has a grid mapping that cannot be understood: {first_line(error)}.") from error
+    return CRS.from_wkt(crs.to_wkt()) if crs.is_geographic or crs.is_projected else None
 
 
 def crs_name(crs: CRS | None) -> str:

@@ -1,8 +1,10 @@
 """A data set: covariates, target, region and forbidden cells on one grid, read by windows."""
 
+import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,11 +12,14 @@ import numpy as np
 from spatialgan import limits
 from spatialgan.data.census import Census, require_not_negative, take_census
 from spatialgan.data.grid import Grid
-from spatialgan.data.layers import Layer
+from spatialgan.data.layers import Frame, Layer, values_at
+from spatialgan.data.layout import Layout
 from spatialgan.data.scene import Scene
+from spatialgan.data.source import Source
 from spatialgan.data.spec import Kind
 from spatialgan.data.study import Study, take_study
-from spatialgan.data.targets import Count, Target
+from spatialgan.data.survey import Glimpse
+from spatialgan.data.targets import Categorical, Count, Target
 from spatialgan.data.windows import Window, cut
 from spatialgan.errors import DataError
 
@@ -28,6 +33,11 @@ class Covariate:
     legend: Mapping[int, str] = field(default_factory=dict)
     provenance: str | None = None
     source_cells: float = 1.0  # the side of the file's pixels, in grid cells
+    scalar: bool = field(default=False, repr=False)  # one number a scene
+    static: bool = field(default=True, repr=False)  # its one scene serves all
+    units: str | None = field(default=None, repr=False)
+    origin: str | None = field(default=None, repr=False)  # the dataset file's `source`
+    licence: str | None = field(default=None, repr=False)
 
     @property
     def categorical(self) -> bool:
@@ -39,23 +49,29 @@ class Covariate:
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     name: str
-    grid: Grid
+    frame: Frame
     covariates: tuple[Covariate, ...]
     covariate_layers: tuple[Layer, ...]
     fingerprint: str
-    bands: tuple[str, ...] = ()  # of the target
+    layout: Layout
+    described_target: Target | None = None  # all but the classes, which take reading
     observed: Layer | None = None
     region: Layer | None = None
     forbidden: Layer | None = None
     forbidden_classes: tuple[int, tuple[int, ...]] | None = None  # a covariate's index, and its classes
     dropped: Mapping[str, float] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
+    opening_notes: tuple[str, ...] = ()
     source: str = ""  # what to pass to a command to get this data set
     file_hashes: Mapping[str, str] = field(default_factory=dict)
+    files: tuple[Path, ...] = ()  # every file that it is made of
     scenes: tuple[str, ...] = ("",)  # each scene's time or name, in order
+    times: tuple[str, ...] | None = None  # ISO 8601, where scenes have times
+    unpaired: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # scenes that were left out, by file
+    sources: tuple[Source, ...] = ()
+    target_credit: tuple[str | None, str | None] = (None, None)  # the dataset file's `source` and `licence`
 
     def __hash__(self) -> int:
         return hash(self.fingerprint)
@@ -71,23 +87,62 @@ class Dataset:
     def names(self) -> list[str]:
         return [covariate.name for covariate in self.covariates]
 
+    def __repr__(self) -> str:
+        target = f"a {self.described_target.kind} target" if self.described_target else "no target"
+        size = f"{len(self.scenes):,} scene(s) of {self.grid.height:,} x {self.grid.width:,} cells"
+        return f"<Dataset '{self.name}': {size}, {target}, covariates {', '.join(self.names)}>"
+
+    @property
+    def grid(self) -> Grid:
+        return self.frame.grid
+
+    @property
+    def bands(self) -> tuple[str, ...]:
+        """Of the target."""
+        return self.described_target.bands if self.described_target else ()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was assumed or left out, in the cells that have been read so far."""
+        return tuple(
+            dict.fromkeys([*self.opening_notes, *(each for source in self.sources for each in source.remarks)])
+        )
+
     @cached_property
     def target(self) -> Target | None:
-        return Count(self.bands) if self.observed else None
+        described = self.described_target
+        if not isinstance(described, Categorical):
+            return described
+        scene = self.study.mosaic
+        codes, which = np.unique(scene.target[0, scene.valid], return_inverse=True)
+        commonest = codes[np.argsort(-np.bincount(which, self.study.weights[scene.valid]), kind="stable")].astype(int)
+        return replace(
+            described, legend={code: described.legend.get(code, f"class {code}") for code in commonest.tolist()}
+        )
 
     def read(self, window: Window, scene: int = 0, with_target: bool = True) -> Scene:
-        shape = (window.height, window.width)
-        covariates = np.concatenate([layer.read(window) for layer in self.covariate_layers])
-        on_grid = cut(np.broadcast_to(True, (self.grid.height, self.grid.width)), window, False)
-        covariates[:, ~on_grid] = np.nan
+        if not 0 <= scene < len(self.scenes):
+            raise DataError(f"{self.name} has {len(self.scenes):,} scene(s), so there is no scene {scene}.")
+        shape, grid = (window.height, window.width), self.frame.at(scene)
+        covariates = np.concatenate([layer.read(window, scene) for layer in self.covariate_layers])
+        if window.overlap(grid.whole) != window:
+            covariates[:, ~cut(np.broadcast_to(True, (grid.height, grid.width)), window, False)] = np.nan
         inside = np.isfinite(covariates).all(0)
         if self.region:
-            inside &= _non_zero(self.region, window)
-        forbidden = _non_zero(self.forbidden, window) if self.forbidden else np.zeros(shape, bool)
+            inside &= _non_zero(self.region, window, scene)
+        forbidden = _non_zero(self.forbidden, window, scene) if self.forbidden else np.zeros(shape, bool)
         if self.forbidden_classes:
             forbidden = np.isin(covariates[self.forbidden_classes[0]], self.forbidden_classes[1])
-        target = self.observed.read(window) if self.observed and with_target else np.empty((0, *shape), np.float32)
+        observed = self.observed if with_target else None
+        target = observed.read(window, scene) if observed else np.empty((0, *shape), np.float32)
         return Scene(covariates, target, inside, forbidden, self.grid.relative_area(window))
+
+    def forbidden_at(self, x: np.ndarray, y: np.ndarray, scene: int = 0) -> np.ndarray:
+        """Whether points in the grid's CRS are forbidden, at the resolution of the file that says so."""
+        if self.forbidden_classes:
+            band, classes = self.forbidden_classes
+            return np.isin(values_at(self.covariate_layers[band], x, y, scene), classes)
+        return np.abs(values_at(self.forbidden, x, y, scene)) > 0 if self.forbidden else np.zeros(len(x), bool)
 
     def windows(self, side: int = 1024) -> Iterator[Window]:
         for square in self.grid.whole.squares(side):
@@ -95,70 +150,123 @@ class Dataset:
 
     @cached_property
     def study(self) -> Study:
-        study = take_study(self.grid, self.read, len(self.covariates) + len(self.bands))
-        self._require_usable(study.mosaic)
+        factors = [each.source_cells for each in self.covariates if not each.scalar]
+        step = math.lcm(*(int(factor) for factor in factors if float(factor).is_integer()))
+        bands = len(self.covariates) + len(self.bands)
+        study = take_study(self.grid, len(self.scenes), bands, self.read, self._glimpse, step)
+        self._require_usable(study)
         return study
 
-    def _require_usable(self, scene: Scene) -> None:
+    def _glimpse(self, window: Window, scene: int) -> Glimpse:
+        needed = [at for at, each in enumerate(self.covariates) if each.categorical or at == 0]
+        covariates = {at: self.covariate_layers[at].read(window, scene)[0] for at in needed}
+        values = self.observed.read(window, scene).sum(0) if self.observed else np.zeros(window[2:], np.float32)
+        valid = np.isfinite(sum(covariates.values(), values))
+        if self.region:
+            valid &= _non_zero(self.region, window, scene)
+        classes = [cells for at, cells in covariates.items() if self.covariates[at].categorical]
+        classes += [_non_zero(self.forbidden, window, scene)] if self.forbidden else []
+        if isinstance(self.described_target, Categorical):
+            return Glimpse(valid, np.zeros_like(values), [*classes, values])
+        return Glimpse(valid, values, classes)
+
+    def _require_usable(self, study: Study) -> None:
+        scene = study.mosaic
         for covariate, cells in zip(self.covariates, scene.covariates, strict=True):
-            values = cells[np.isfinite(cells)]
-            if not values.size:
+            if np.isnan(cells).all() and (not study.sampled or len(study.panels) > 1):
                 raise DataError(f"The covariate '{covariate.name}' has no data anywhere on the grid.")
             if covariate.categorical:
-                codes = np.unique(values)
-                if (codes != codes.round()).any():
-                    raise DataError(
-                        f"'{covariate.name}' holds fractions, so it is not categorical; make it continuous."
-                    )
-                limits.require_within(len(codes), limits.CLASSES, f"The number of classes in '{covariate.name}'")
-                limits.require_within(np.abs(codes).max(), limits.CLASS_CODE - 1, f"A code in '{covariate.name}'")
+                _require_codes(cells, f"'{covariate.name}'")
+        if isinstance(self.described_target, Categorical):
+            _require_codes(scene.target, "the target")
         if not scene.inside.any():
-            raise DataError("No cell of the region has data in every covariate; check that the files overlap.")
+            raise DataError(
+                "No cell of the region has data in every covariate and the target; check that they overlap."
+            )
+        if self.forbidden_classes:
+            self._require_forbidden_classes(study, *self.forbidden_classes)
+
+    def _require_forbidden_classes(self, study: Study, band: int, classes: tuple[int, ...]) -> None:
+        covariate, layer = self.covariates[band], self.covariate_layers[band]
+        present = set(np.unique(study.mosaic.covariates[band]).tolist())
+        unseen = range(1 if covariate.static else len(self.scenes)) if study.sampled else ()
+        for scene, window in ((scene, window) for scene in unseen for window in self.windows()):
+            if present.intersection(classes):
+                break
+            present.update(np.unique(layer.read(window, scene)).tolist())
+        unknown = [code for code in classes if code not in present and code not in (covariate.legend or classes)]
+        if unknown or not present.intersection(classes):
+            codes = sorted(int(code) for code in present if math.isfinite(code))
+            listed = [f"{code} ({covariate.legend[code]})" if code in covariate.legend else str(code) for code in codes]
+            raise DataError(
+                f"No cell of '{covariate.name}' has the forbidden class {', '.join(map(str, unknown or classes))}; "
+                f"its classes are {', '.join(listed)}."
+            )
 
     def require_target(self) -> None:
         """Refuse a target from which nothing can be learned."""
-        if not self.target:
+        if not self.described_target:
             raise DataError(f"{self.name} has no target; add a [target] section to its dataset file.")
-        scene = self.study.mosaic
+        scene, counts = self.study.mosaic, isinstance(self.described_target, Count)
         values = scene.target[:, scene.valid]
         if not values.size:
             raise DataError("The target has no data in any cell that the region and the covariates cover.")
-        require_not_negative(values)
-        if values.min() == values.max():
-            raise DataError(f"The target is {values.min():g} in every cell, so there is nothing to learn.")
+        if counts:
+            require_not_negative(values)
+        if (values.min(1) == values.max(1)).all():
+            raise DataError(f"The target is {values[0, 0]:g} in every cell, so there is nothing to learn.")
         if scene.allowed.sum() < FEWEST_CELLS:
             raise DataError(
                 f"The target has only {scene.allowed.sum()} observed cells that are not forbidden, "
                 f"and at least {FEWEST_CELLS} are needed; use smaller cells or a larger area."
             )
-        if not scene.total[scene.allowed].any():
+        if counts and not scene.total[scene.allowed].any():
             raise DataError("All of the target lies on forbidden cells; check whether the forbidden mask is inverted.")
 
     @cached_property
     def census(self) -> Census:
-        def parts() -> Iterator[tuple[Scene, np.ndarray]]:
-            for window in self.windows() if self.study.sampled else [self.grid.whole]:
-                scene = self.read(window) if self.study.sampled else self.study.mosaic
-                yield scene, _non_zero(self.region, window) if self.region else np.ones_like(scene.inside)
+        def parts() -> Iterator[tuple[Window, int, Scene, np.ndarray]]:
+            for scene in range(len(self.scenes)):
+                for square in self.windows():
+                    if window := square.overlap(self.frame.at(scene).whole):
+                        cells = self.part(window, scene)
+                        in_region = _non_zero(self.region, window, scene) if self.region else np.ones_like(cells.inside)
+                        yield window, scene, cells, in_region
 
-        return take_census(parts(), self.dropped)
+        return take_census(parts(), self.dropped, isinstance(self.described_target, Count))
 
-    def part(self, window: Window) -> Scene:
+    def part(self, window: Window, scene: int = 0) -> Scene:
         """`read`, from memory where the cells are already there."""
-        return self.read(window) if self.study.sampled else self.study.mosaic.cut(window)
+        if self.study.sampled or not 0 <= scene < len(self.scenes):
+            return self.read(window, scene)
+        return self.study.mosaic[(..., *self.study.panels[scene].place.slices)].cut(window)
 
     @lru_cache(maxsize=4)  # noqa: B019 - it keeps no more data sets alive than the other caches do
-    def showcase(self, side: int) -> Window:
+    def showcase(self, side: int, scene: int = 0) -> Window:
         """The whole grid if it fits in `side`, otherwise a window of that size in which much happens."""
         height, width = min(side, self.grid.height), min(side, self.grid.width)
         if (height, width) == (self.grid.height, self.grid.width):
             return self.grid.whole
-        row, column = self.study.busiest_place(side)
+        mosaic = self.study.mosaic
+        interest = mosaic.total
+        if not isinstance(self.described_target, Count):
+            # Where neighbours differ, which neither an offset nor the choice of codes changes much.
+            differs = np.abs(np.diff(interest, prepend=0)) * (mosaic.valid & np.roll(mosaic.valid, 1, 1))
+            interest = np.sign(differs) if isinstance(self.described_target, Categorical) else differs
+        row, column = self.study.busiest_place(side, interest.clip(0), scene)
         row, column = np.clip(
             [row - height / 2, column - width / 2], 0, [self.grid.height - height, self.grid.width - width]
         )
         return Window(int(row), int(column), height, width)
 
 
-def _non_zero(layer: Layer, window: Window) -> np.ndarray:
-    return np.abs(layer.read(window)[0]) > 0
+def _non_zero(layer: Layer, window: Window, scene: int) -> np.ndarray:
+    return np.abs(layer.read(window, scene)[0]) > 0
+
+
+def _require_codes(cells: np.ndarray, name: str) -> None:
+    codes = np.unique(cells[np.isfinite(cells)])
+    if (codes != codes.round()).any():
+        raise DataError(f"{name[0].upper()}{name[1:]} holds fractions, so it is not categorical; make it continuous.")
+    limits.require_within(len(codes), limits.CLASSES, f"The number of classes in {name}")
+    limits.require_within(np.abs(codes).max(initial=0), limits.CLASS_CODE - 1, f"A code in {name}")

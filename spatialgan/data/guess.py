@@ -8,18 +8,19 @@ from typing import Any, Literal
 
 import numpy as np
 
-from spatialgan.data import rasters, tables
-from spatialgan.data.legends import read_legend
+from spatialgan.data.kinds import looks_like_classes
 from spatialgan.data.loading import VECTOR_SUFFIXES
-from spatialgan.data.points import LONGITUDE_NAMES, X_NAMES, Y_NAMES, read_point_table
-from spatialgan.data.rasters import RasterFile, variables_in
+from spatialgan.data.readers import tables
+from spatialgan.data.readers.base import Wanted
+from spatialgan.data.readers.legends import read_legend
+from spatialgan.data.readers.opening import GRIDDED_SUFFIXES, open_file, variables_in
+from spatialgan.data.readers.points import LONGITUDE_NAMES, X_NAMES, Y_NAMES, read_point_table
+from spatialgan.data.readers.vectors import read_features
+from spatialgan.data.source import Source
 from spatialgan.data.spec import Kind
-from spatialgan.data.vectors import read_features
-from spatialgan.data.windows import Window
 from spatialgan.errors import DataError
 
 Role = Literal["target", "covariate", "forbidden", "region", "legend", "unused"]
-MOST_GUESSED_CLASSES = 60
 NAME_HINTS: dict[Role, str] = {
     "region": r"region|boundary|outline|extent|study|aoi",
     "forbidden": r"mask|forbid|exclu",
@@ -40,31 +41,19 @@ class Guess:
     problem: str = ""
 
 
-def guess_kind(file: RasterFile, cells: np.ndarray) -> Kind:
-    """Classes are a few whole numbers in patches; a coarsely rounded surface climbs through them one by one."""
-    values = np.unique(cells[np.isfinite(cells)])
-    if file.has_palette:
-        return "categorical"
-    if len(values) > MOST_GUESSED_CLASSES or (values != values.round()).any():
-        return "continuous"
-    steps = np.abs(np.diff(np.searchsorted(values, cells)))[np.isfinite(np.diff(cells))]
-    return "continuous" if len(values) > 12 and (steps == 1).sum() > 0.6 * (steps > 0).sum() else "categorical"
-
-
 def _hinted(path: Path, roles: Sequence[Role]) -> Role | None:
     return next((role for role in roles if re.search(NAME_HINTS[role], path.stem, re.IGNORECASE)), None)
 
 
 def _guess_raster(path: Path) -> Guess:
     variables = tuple(variables_in(path))
-    file = RasterFile.open(path, variable=next(iter(variables), None))
-    height, width = min(file.grid.height, 2048), min(file.grid.width, 2048)
-    cells = replace(file, bands=file.bands[:1]).read(
-        Window((file.grid.height - height) // 2, (file.grid.width - width) // 2, height, width)
-    )[0]
-    is_mask = len(np.unique(cells[np.isfinite(cells)])) <= 2
-    role = _hinted(path, ("region", "forbidden") if is_mask else ("target",)) or "covariate"
-    return Guess(path, role, guess_kind(file, cells), True, len(file.bands), variables)
+    source = Source(open_file(path, Wanted(variable=next(iter(variables), None), third_axis="scene")))
+    parts = [part[:1] for part in source.sample()]
+    values = np.unique(np.concatenate([part[np.isfinite(part)] for part in parts]))
+    role = _hinted(path, ("region", "forbidden") if len(values) <= 2 else ("target",)) or "covariate"
+    few = len(values) <= 12 and (values == values.round()).all()
+    kind: Kind = "categorical" if source.about.classified or few or looks_like_classes(parts) else "continuous"
+    return Guess(path, role, kind, True, len(source.about.bands), variables if len(variables) > 1 else ())
 
 
 def _guess_table(path: Path) -> Guess:
@@ -89,7 +78,7 @@ def _guess_table(path: Path) -> Guess:
 def guess_file(path: Path) -> Guess:
     suffix = path.suffix.lower()
     try:
-        if suffix in rasters.SUFFIXES:
+        if suffix in GRIDDED_SUFFIXES:
             return _guess_raster(path)
         if suffix in tables.SUFFIXES:
             return _guess_table(path)

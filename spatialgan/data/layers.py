@@ -1,124 +1,114 @@
-"""Sources of cells on the data set's grid. Each reads any window as (bands, rows, columns), NaN for no data."""
+"""Variables on the data set's grid. Each reads any window of any scene as (bands, rows, columns), NaN for no data."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
-from rasterio import Env, features, warp
-from rasterio.crs import CRS
-from rasterio.enums import Resampling
+from rasterio import Env, features
 
 from spatialgan import limits
+from spatialgan.data.alignment import aligned, pixels_at, pixels_per_side, placed
+from spatialgan.data.crs import reprojected
 from spatialgan.data.grid import Grid
-from spatialgan.data.rasters import RasterFile
-from spatialgan.data.windows import Window, block_sum, cut, paste
-from spatialgan.errors import NoOverlapError
-
-PLACEHOLDER_CRS = CRS.from_epsg(3857)  # GDAL wants a CRS even to warp between two grids that share their coordinates
+from spatialgan.data.readers.base import Raster
+from spatialgan.data.readers.opening import Tiles
+from spatialgan.data.source import Source
+from spatialgan.data.windows import Window, block_sum, paste
+from spatialgan.errors import DataError, NoOverlapError
 
 
 class Layer(Protocol):
-    def read(self, window: Window) -> np.ndarray: ...
+    def read(self, window: Window, scene: int = 0) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
-class ArrayLayer:
-    cells: np.ndarray
+class Paired:
+    """A source with its scenes in the data set's order."""
 
-    def read(self, window: Window) -> np.ndarray:
-        return cut(self.cells, window)
+    source: Source
+    positions: tuple[int, ...] | None = None  # None where its one scene serves all
+
+    def raster(self, scene: int) -> Raster:
+        return self.source.raster(0 if self.positions is None else self.positions[scene])
 
 
 @dataclass(frozen=True)
-class AlignedRaster:
-    """A raster on another grid: the majority of its pixels in each cell for classes, their mean for values."""
+class Frame:
+    """Where each scene lies. That is the grid, except in a folder, whose tiles each have their own place and size."""
 
-    file: RasterFile
     grid: Grid
+    lead: Paired | None = None
+    cell: tuple[float, float] = (1, 1)  # in the lead's pixels
+    _known: dict[int, Grid] = field(default_factory=dict, compare=False, init=False)
+
+    def at(self, scene: int) -> Grid:
+        if self.lead is None or not isinstance(self.lead.source.reader, Tiles):
+            return self.grid
+        if scene not in self._known:
+            own = self.lead.raster(scene).grid
+            self._known[scene] = own if self.cell == (1, 1) else replace(own.coarsened(*self.cell), south_up=False)
+        return self._known[scene]
+
+
+@dataclass(frozen=True)
+class AlignedLayer:
+    paired: Paired
+    frame: Frame
     categorical: bool
+    is_mask: bool = False  # no data counts as 0, also in a cell's majority
 
     def __post_init__(self) -> None:
-        covered = self.file.grid.window_over(self.grid)
-        if covered is None or not covered.overlap(self.file.grid.whole):
+        grid, raster = self.frame.at(0), self.paired.raster(0)
+        own, name = placed(raster, grid).grid, raster.name
+        factors = grid.height / own.height, grid.width / own.width
+        if not (raster.grid.located and grid.located) and own.cells > 1 and min(factors) < 1 < max(factors):
+            raise DataError(
+                f"{name} has {own.height} x {own.width} cells and the grid has {grid.height} x {grid.width}, with no "
+                "coordinates to align them by; if its dimensions are in another order, name them with 'axes'."
+            )
+        covered = own.window_over(grid)
+        if self.frame.at(0) is self.frame.grid and (covered is None or not covered.overlap(own.whole)):
             raise NoOverlapError(
-                f"{self.file.name} ({self.file.grid.extent()}) does not overlap the data set's grid "
-                f"({self.grid.extent()}); check that both have the right CRS."
+                f"{name} ({raster.grid.extent()}) does not overlap the data set's grid "
+                f"({grid.extent()}); check that both have the right CRS."
             )
         limits.require_within(
-            self.pixels_per_side**2, limits.SOURCE_PIXELS_PER_CELL, f"The number of {self.file.name}'s pixels per cell"
+            self.pixels_per_side**2, limits.SOURCE_PIXELS_PER_CELL, f"The number of {name}'s pixels per cell"
         )
 
     @property
     def pixels_per_side(self) -> float:
-        """How many of the file's pixels lie along one cell; below 1 where the file is coarser."""
-        middle = np.array([[0, 1, 0], [0, 0, 1]]) + np.array([[self.grid.height // 2], [self.grid.width // 2]])
-        rows, columns = self.file.grid.position(*self.grid.coordinates(*middle), self.grid.crs)
-        area = abs((rows[1] - rows[0]) * (columns[2] - columns[0]) - (rows[2] - rows[0]) * (columns[1] - columns[0]))
-        return math.sqrt(area) if 0 < area < math.inf else 1.0
+        grid = self.frame.at(0)
+        return round(pixels_per_side(placed(self.paired.raster(0), grid).grid, grid), 9)
 
-    def read(self, window: Window) -> np.ndarray:
-        source = self.file.grid
-        if not source.crs or not self.grid.crs or source.crs == self.grid.crs:
-            step = ~source.transform @ self.grid.transform
-            drift = np.abs([step.a - 1, step.b, step.d, step.e - 1]).max() * max(self.grid.height, self.grid.width)
-            if max(drift, abs(step.c - round(step.c)), abs(step.f - round(step.f))) < 1e-3:
-                moved = window._replace(row=window.row + round(step.f), column=window.column + round(step.c))
-                return self.file.read(moved)
-        # GDAL approximates the projection per call, so fixed squares keep a cell's value independent of the window.
-        side = int(np.clip(4096 / self.pixels_per_side, 1, 256))
-        cells = np.full((1, window.height, window.width), np.nan, np.float32)
-        for square in (window.overlap(self.grid.whole) or Window(0, 0, 0, 0)).squares(side):
-            part = square.overlap(self.grid.whole) or square
-            paste(self._warped(part), part, cells, window)
-        return cells
-
-    def _warped(self, square: Window) -> np.ndarray:
-        cells = np.full((1, square.height, square.width), np.nan, np.float32)
-        destination = self.grid.part(square)
-        # The rim of no data makes GDAL count cells that the file covers only in part.
-        rim = math.ceil(self.pixels_per_side * 1.5) + 1
-        needed = self.file.grid.window_over(destination)
-        needed = needed and needed.grown(2).overlap(self.file.grid.whole.grown(rim))
-        if needed is None:
-            return cells
-        source = self.file.grid.part(needed)
-        known = source.crs and destination.crs
-        pixels, nodata, codes = self.file.read(needed), np.nan, None
-        if self.categorical:
-            # GDAL finds the majority sixty times faster among small integers. NaN sorts last, and so is the nodata.
-            codes = np.unique(np.append(np.unique(pixels), np.float32(np.nan)))
-            limits.require_within(len(codes) - 1, limits.CLASSES, f"The number of classes in {self.file.name}")
-            nodata = len(codes) - 1
-            pixels = np.searchsorted(codes, pixels).astype(np.uint8 if len(codes) <= 256 else np.uint16)
-        warped = np.full(cells.shape, nodata, pixels.dtype)
-        warp.reproject(
-            pixels,
-            warped,
-            src_transform=source.transform,
-            src_crs=source.crs if known else PLACEHOLDER_CRS,
-            src_nodata=nodata,
-            dst_transform=destination.transform,
-            dst_crs=destination.crs if known else PLACEHOLDER_CRS,
-            dst_nodata=nodata,
-            resampling=Resampling.mode if self.categorical else Resampling.average,
-        )
-        return warped if codes is None else codes[warped]
+    def read(self, window: Window, scene: int = 0) -> np.ndarray:
+        grid = self.frame.at(scene)
+        raster = placed(self.paired.raster(scene), grid)
+        if self.is_mask:
+            stored = raster.stored
+            raster = replace(raster, stored=lambda *part: (np.abs(stored(*part)) > 0).astype(np.float32))
+        return aligned(raster, grid, window, self.categorical)
 
 
 @dataclass(frozen=True)
-class SummedRaster:
-    """Counts in cells that are `factor` pixels wide. The total is conserved."""
+class TargetLayer:
+    """A raster that sets the grid, in cells that are `factor` pixels wide. The total of counts is conserved."""
 
-    file: RasterFile
-    factor: int
+    paired: Paired
+    factor: int = 1
+    averaged: bool = False
 
-    def read(self, window: Window) -> np.ndarray:
-        cells = np.full((len(self.file.bands), window.height, window.width), np.nan, np.float32)
+    def read(self, window: Window, scene: int = 0) -> np.ndarray:
+        raster = self.paired.raster(scene)
+        if self.factor == 1:
+            return raster.read(window)
+        cells = np.full((len(self.paired.source.about.bands), window.height, window.width), np.nan, np.float32)
         for square in window.squares(max(1, min(256, 4096 // self.factor))):
-            pixels = self.file.read(Window(*(size * self.factor for size in square)))
-            sums = block_sum(np.nan_to_num(pixels), self.factor)
-            paste(np.where(block_sum(np.isfinite(pixels), self.factor) > 0, sums, np.nan), square, cells, window)
+            part = square.overlap(window) or square
+            pixels = raster.read(Window(*(size * self.factor for size in part)))
+            sums, known = (block_sum(each, self.factor) for each in (np.nan_to_num(pixels), np.isfinite(pixels)))
+            paste(np.where(known > 0, sums / known.clip(1) if self.averaged else sums, np.nan), part, cells, window)
         return cells
 
 
@@ -133,7 +123,7 @@ class PointLayer:
     bands: np.ndarray
     band_count: int
 
-    def read(self, window: Window) -> np.ndarray:
+    def read(self, window: Window, scene: int = 0) -> np.ndarray:
         strip = slice(*np.searchsorted(self.rows, [window.row, window.row + window.height]))
         columns = self.columns[strip] - window.column
         kept = (columns >= 0) & (columns < window.width)
@@ -150,12 +140,38 @@ class PointLayer:
 class PolygonLayer:
     """1 in the cells whose centre lies in a polygon, otherwise 0."""
 
-    grid: Grid
-    polygons: np.ndarray
+    frame: Frame
+    polygons: np.ndarray  # in the coordinates of the frame's grid
 
-    def read(self, window: Window) -> np.ndarray:
+    def read(self, window: Window, scene: int = 0) -> np.ndarray:
+        import shapely
+
+        grid, polygons = self.frame.at(scene), self.polygons
+        transform = grid.part(window).transform
+        if grid.uneven or grid.crs != self.frame.grid.crs:
+            crs, transform = self.frame.grid.crs, transform.translation(window.column, window.row)
+            polygons = shapely.transform(polygons, lambda xy: np.column_stack(grid.position(*xy.T, crs)[::-1]))
         with Env():
-            burnt = features.rasterize(
-                self.polygons, (window.height, window.width), transform=self.grid.part(window).transform, dtype="uint8"
-            )
+            burnt = features.rasterize(polygons, (window.height, window.width), transform=transform, dtype="uint8")
         return burnt[None].astype(np.float32)
+
+
+def values_at(layer: Layer, x: np.ndarray, y: np.ndarray, scene: int) -> np.ndarray:
+    """What a layer's own file holds at points in the coordinates of that scene's grid."""
+    if isinstance(layer, PolygonLayer):
+        import shapely
+
+        points = shapely.points(*reprojected(x, y, layer.frame.at(scene).crs, layer.frame.grid.crs))
+        return np.isin(np.arange(len(x)), shapely.STRtree(points).query(layer.polygons, "intersects")[1])
+    assert isinstance(layer, AlignedLayer)
+    grid = layer.frame.at(scene)
+    raster = placed(layer.paired.raster(scene), grid)
+    rows, columns = (
+        np.floor(np.nan_to_num(place, nan=-1)).astype(int) for place in raster.grid.position(x, y, grid.crs)
+    )
+    values = np.full(len(x), np.nan, np.float32)
+    squares = rows // 1024 * 2**32 + columns // 1024
+    for square in np.unique(squares):
+        here = squares == square
+        values[here] = pixels_at(raster, rows[here], columns[here])[0]
+    return values

@@ -15,7 +15,7 @@ class Scene:
     """Every array ends in (rows, columns); a stack of tiles has one more axis in front."""
 
     covariates: np.ndarray  # (covariates, rows, columns), physical units or class codes, NaN for no data
-    target: np.ndarray  # (attributes, rows, columns), NaN where unobserved; no attributes if there is no target
+    target: np.ndarray  # (bands, rows, columns), NaN where unobserved; no bands if there is no target
     inside: np.ndarray  # in the region, with every covariate present
     forbidden: np.ndarray
     area: np.ndarray  # relative to the grid's middle cell
@@ -31,7 +31,7 @@ class Scene:
 
     @cached_property
     def total(self) -> np.ndarray:
-        """The sum of the attributes, and 0 where the cell is not valid."""
+        """The sum of the bands, and 0 where the cell is not valid. It is an amount only for counts."""
         return np.where(self.valid, self.target.sum(-3), np.float32(0))
 
     def arrays(self) -> list[np.ndarray]:

@@ -71,6 +71,7 @@ def town() -> Dataset:
         legends={"landuse": LEGEND},
         forbidden=landuse == LAKE,
         attributes=["houses"],
+        kind="count",
         name="Demo town",
         transform=Affine(CELL_METRES, 0, 500_000, 0, -CELL_METRES, 5_500_000),
         crs=CRS.from_epsg(32632),

@@ -14,6 +14,10 @@ class Window(NamedTuple):
     height: int
     width: int
 
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.row, self.row + self.height), slice(self.column, self.column + self.width)
+
     def grown(self, margin: int) -> "Window":
         return Window(self.row - margin, self.column - margin, self.height + 2 * margin, self.width + 2 * margin)
 

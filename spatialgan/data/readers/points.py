@@ -9,13 +9,13 @@ import shapely
 from rasterio.crs import CRS
 
 from spatialgan import limits
-from spatialgan.data import tables
 from spatialgan.data.crs import crs_name, parse_crs
 from spatialgan.data.grid import Grid
 from spatialgan.data.layers import PointLayer
+from spatialgan.data.readers import tables
+from spatialgan.data.readers.tables import Table, plain_name
+from spatialgan.data.readers.vectors import read_features
 from spatialgan.data.spec import TargetSpec
-from spatialgan.data.tables import Table, plain_name
-from spatialgan.data.vectors import read_features
 from spatialgan.errors import DataError
 
 LONGITUDE_NAMES = ("lon", "longitude", "long", "lng", "decimallongitude")
@@ -26,7 +26,7 @@ Y_NAMES = ("y", "lat", "latitude", "decimallatitude", "northing", "north", "ycoo
 @dataclass(frozen=True)
 class PointTarget:
     layer: PointLayer
-    attributes: tuple[str, ...]
+    bands: tuple[str, ...]
     dropped: dict[str, float]
 
 

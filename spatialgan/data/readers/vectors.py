@@ -16,7 +16,7 @@ from rasterio.crs import CRS
 from spatialgan import limits
 from spatialgan.data.crs import parse_crs, reprojected
 from spatialgan.data.grid import Grid
-from spatialgan.data.tables import Table
+from spatialgan.data.readers.tables import Table
 from spatialgan.errors import DataError, NoOverlapError, first_line
 from spatialgan.parsing import read_text
 
@@ -107,7 +107,7 @@ def _features(name: str, geometries: np.ndarray, fields: pd.DataFrame, crs: CRS 
     return Features(geometries, Table(name, text), crs)
 
 
-def read_polygons(path: Path, layer: str | None, grid: Grid) -> np.ndarray:
+def read_polygons(path: Path, layer: str | None, grid: Grid, must_overlap: bool = True) -> np.ndarray:
     """Polygons in the grid's coordinates."""
     found = read_features(path, layer)
     polygons = found.geometries[(shapely.get_dimensions(found.geometries) == 2) & ~shapely.is_empty(found.geometries)]
@@ -124,6 +124,9 @@ def read_polygons(path: Path, layer: str | None, grid: Grid) -> np.ndarray:
         )
     x, y = grid.coordinates(np.array([0, 0, grid.height, grid.height]), np.array([0, grid.width, grid.width, 0]))
     polygons = polygons[np.isfinite(shapely.bounds(polygons)).all(1)]
-    if not shapely.intersects(shapely.envelope(polygons), shapely.polygons(np.column_stack([x, y]))).any():
+    if (
+        must_overlap
+        and not shapely.intersects(shapely.envelope(polygons), shapely.polygons(np.column_stack([x, y]))).any()
+    ):
         raise NoOverlapError(f"The polygons in {path.name} lie outside the grid ({grid.extent()}); check their CRS.")
     return polygons

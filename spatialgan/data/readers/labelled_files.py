@@ -1,0 +1,131 @@
+"""Opening netCDF, HDF5, Zarr and GRIB through xarray, so that no file runs code or reaches for another."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from spatialgan.data.readers.stacks import choose_variable
+from spatialgan.errors import DataError, first_line
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+FORMATS = {
+    **dict.fromkeys((".nc", ".nc4", ".cdf", ".netcdf"), "netCDF"),
+    **dict.fromkeys((".h5", ".hdf5", ".hdf", ".he5"), "HDF5"),
+    **dict.fromkeys((".grib", ".grib2", ".grb", ".grb2"), "GRIB"),
+    ".zarr": "Zarr",
+}
+SUFFIXES = tuple(FORMATS)
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    except (DataError, MemoryError):
+        raise
+    except Exception as error:  # four libraries, each with errors of its own
+        kind = FORMATS.get(Path(name).suffix.lower(), "an array")
+        raise DataError(f"{name} cannot be read as {kind}: {first_line(error)}.") from error
+
+
+def variables_in(path: Path) -> list[str]:
+    """Maps if the file has any, then numbers by scene."""
+    with _variables(path) as variables:
+        return sorted(variables, key=lambda name: variables[name].ndim < 2)
+
+
+def open_variable(path: Path, variable: str | None) -> "xr.DataArray":
+    """Not yet read, and closed: xarray opens the file again when it is asked for values."""
+    with _variables(path) as variables:
+        maps = [name for name, array in variables.items() if array.ndim >= 2]
+        return variables[choose_variable(list(variables) if variable or not maps else maps, variable, path.name)]
+
+
+@contextmanager
+def _variables(path: Path) -> Iterator[dict[str, "xr.DataArray"]]:
+    with reading(path.name):
+        groups = _groups(path.absolute())
+        try:
+            variables = {}
+            for place, group in groups.items():
+                describing = {each.attrs.get(key) for each in group.variables.values() for key in ("bounds", "edges")}
+                for name, array in group.data_vars.items():
+                    if array.ndim and array.dtype.kind in "biuf" and name not in describing:
+                        mapping = str(array.attrs.get("grid_mapping", "")).split(":")[0]
+                        mappings = [key for key in (mapping, "spatial_ref", "crs") if key in group.variables]
+                        array = array.assign_coords({key: group[key].compute() for key in mappings[:1]})
+                        array.set_close(group.close)
+                        variables[f"{place}/{name}".strip("/")] = array
+            yield variables
+        finally:
+            for group in groups.values():
+                group.close()
+
+
+def _groups(path: Path) -> dict[str, "xr.Dataset"]:
+    import xarray as xr
+
+    options: dict[str, Any] = {"cache": False, "decode_timedelta": False}
+    kind = FORMATS[path.suffix.lower()]
+    if kind == "GRIB":
+        import cfgrib
+
+        # An index file is a pickle, so none is read or written.
+        parts = cfgrib.open_datasets(str(path), backend_kwargs={"indexpath": "", "errors": "raise"}, **options)
+        names = [name for part in parts for name in part.data_vars]
+        apart = len(set(names)) < len(names)
+        return {str(number + 1) if apart else "/" * number: part for number, part in enumerate(parts)}
+    if kind == "Zarr":
+        _refuse_pickled_zarr(path)
+        options |= {"engine": "zarr", "consolidated": False}
+    else:
+        _refuse_linked_hdf5(path)
+        options |= {"engine": "h5netcdf", "phony_dims": "sort"} if kind == "HDF5" else {"engine": "netcdf4"}
+    groups = xr.open_groups(path, decode_times=False, **options)
+    return {place: _with_dates(group) for place, group in groups.items()}
+
+
+def _with_dates(group: "xr.Dataset") -> "xr.Dataset":
+    import xarray as xr
+
+    for name, variable in group.coords.items():
+        # Months and years have no fixed length, so xarray refuses them; such scenes pair by their numbers.
+        if not str(variable.attrs.get("units")).startswith(("month", "year")):
+            dates = xr.coders.CFDatetimeCoder().decode(variable.variable.to_base_variable(), name)
+            if dates.dtype != variable.dtype:
+                group.coords[name] = dates.load()
+    return group
+
+
+def _refuse_pickled_zarr(path: Path) -> None:
+    import zarr
+
+    for name, member in zarr.open_group(path, mode="r", use_consolidated=False).members(max_depth=None):
+        if isinstance(member, zarr.Array):
+            described = {key: value for key, value in member.metadata.to_dict().items() if key != "attributes"}
+            if "pickle" in str(described).lower():
+                raise DataError(f"In {path.name}, '{name}' is pickled, and no pickle is run; save it as numbers.")
+
+
+def _refuse_linked_hdf5(path: Path) -> None:
+    """netCDF-4 is HDF5, whose variables can live in other files."""
+    import h5py
+
+    if not h5py.is_hdf5(path):
+        return
+
+    def reaches_out(name: str, link: object) -> bool | None:
+        if not isinstance(link, h5py.HardLink):
+            return isinstance(link, h5py.ExternalLink) or None
+        item = file[name]
+        return (isinstance(item, h5py.Dataset) and bool(item.is_virtual or item.external)) or None
+
+    with h5py.File(path) as file:
+        if file.visititems_links(reaches_out):
+            raise DataError(f"{path.name} refers to other files; save it as one self-contained file.")
