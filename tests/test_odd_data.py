@@ -31,7 +31,9 @@ def odd_dataset(name):
             target = np.stack([target, 0 * target])
         case "never zero":
             target += 100
-    return spatialgan.dataset_from_arrays({"band": band, "classes": classes}, target, legends={"classes": {}})
+    return spatialgan.dataset_from_arrays(
+        {"band": band, "classes": classes}, target, legends={"classes": {}}, kind="count"
+    )
 
 
 @pytest.mark.parametrize(

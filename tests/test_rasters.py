@@ -121,9 +121,7 @@ def test_cells_in_degrees_are_weighed_by_their_area(tmp_path):
     file = write_toml(tmp_path / "d.toml", target={"path": "target.tif"}, covariates=[covariate("latitude")])
     means = spatialgan.check(file).covariates[0].means
     assert max(means) / min(means) < 1.02
-    assert spatialgan.load_dataset(file).grid.spacing == pytest.approx(
-        (55_597, 55_597 * np.cos(np.radians(50))), rel=1e-3
-    )
+    assert spatialgan.load_dataset(file).grid.spacing == pytest.approx((55_615, 35_848), rel=1e-4)
 
 
 def test_a_south_up_covariate_changes_no_result(tmp_path, examples):
@@ -142,7 +140,7 @@ def test_a_south_up_covariate_changes_no_result(tmp_path, examples):
         (VALUES * 0, "is 0 in every cell"),
         (VALUES * 0 + 4, "is 4 in every cell"),
         (VALUES * np.nan, "has no data in any cell"),
-        (VALUES - 3, "negative values"),
+        (np.where(VALUES == 3, -1, VALUES), "only -1 is negative"),
         (VALUES[:5, :5], "only 25 observed cells"),
     ],
 )

@@ -29,9 +29,8 @@ def locate(name: str, folder: Path, confined: bool, others: Sequence[str] = ()) 
             return files
         if (folder / path).is_dir():
             raise DataError(f"The dataset file names the folder {name}; name its files, as in {path.name}/*.png.")
-        raise DataError(
-            f"The dataset file names {name}, which {'matches no file' if '*' in name else 'does not exist'} in {folder}."
-        )
+        problem = "matches no file" if "*" in name else "does not exist"
+        raise DataError(f"The dataset file names {name}, which {problem} in {folder}.")
     parts = [part for part in PurePosixPath(name).parts if part.strip("./") and ":" not in part]
     for start in range(len(parts)):
         tail = "/".join(parts[start:])

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ def choose_runs(scenes: int, most: int) -> list[tuple[range, float]]:
     random = np.random.default_rng(0)
     edges = np.linspace(0, scenes, max(1, most // RUN) + 1).round().astype(int).tolist()
     runs = []
-    for first, end in zip(edges[:-1], edges[1:], strict=True):
+    for first, end in pairwise(edges):
         start = int(random.integers(first, end - RUN + 1))
         runs.append((range(start, start + RUN), (end - first) / RUN))
     return runs

@@ -109,7 +109,7 @@ def open_target(spec: TargetSpec, store: Store, has_scenes: bool) -> tuple[Sourc
         if about.nodata == 0 and spec.nodata is None and kind != "categorical":
             _require_clear_zeros(source, kind)
     bands, inferred = about.bands, not (spec.kind or spec.legend)
-    if bands == ("band 1",) or (len(bands) == 1 and kind != "count" and (about.picture or bands[0].startswith("band"))):
+    if len(bands) == 1 and (bands == ("band 1",) or about.picture or (kind != "count" and bands[0].startswith("band"))):
         bands = ({"count": "count", "categorical": "class"}.get(kind) or about.variable or "value",)
     if kind == "categorical":
         single_band(source)

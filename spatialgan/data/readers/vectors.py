@@ -72,7 +72,7 @@ def _read_layer(path: Path, name: str, layer: str | None) -> Features:
     limits.require_within(pyogrio.read_info(path, layer)["features"], limits.POINTS, f"The number of shapes in {name}")
     about, _, geometries, fields = pyogrio.raw.read(path, layer=layer, force_2d=True)
     undefined = not about["crs"] or "undefined" in about["crs"][:60].lower()
-    table = pd.DataFrame(dict(zip(about["fields"], fields, strict=True)))
+    table = pd.DataFrame(dict(zip(about["fields"], fields, strict=True)), range(len(geometries)))
     return _features(name, shapely.from_wkb(geometries), table, None if undefined else parse_crs(about["crs"]))
 
 
