@@ -41,6 +41,7 @@ class MissingCardError(ModelError):
     """An external model has no card. `about` is what its file says, from which one can be drafted."""
 
     about: Any = None
+    join: Any = None  # from a card to a Sampler, without opening the file again
 
 
 class RunError(SpatialGanError):

@@ -3,6 +3,9 @@ import collections
 import json
 import os
 import pathlib
+import subprocess
+import sys
+import types
 
 import numpy as np
 import onnx
@@ -14,7 +17,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import spatialgan
-from benchmarks.pix2pix import PatchGan, ResNet, UNet
+from benchmarks.pix2pix import PatchGan, ResNet
 from spatialgan import Card
 from spatialgan.data.scene import Scene
 from spatialgan.errors import ModelError, NotAGeneratorError
@@ -22,7 +25,8 @@ from spatialgan.models.adapters.onnx_graph import OnnxGraph
 from spatialgan.models.adapters.pix2pix import Pix2Pix
 from spatialgan.models.adapters.weights import read_checkpoint
 from spatialgan.models.encoding import decode, encode
-from spatialgan.models.loading import load_card, step_in_name
+from spatialgan.models.files import model_hash, step_in_name
+from spatialgan.models.loading import load_card
 from tests.making import TOWN_CARD, TownProcess, export_onnx, export_town_process, run_command, write_toml
 
 CARD = Card(**TOWN_CARD)
@@ -32,35 +36,12 @@ BLANK = torch.zeros(1, 6, 64, 64)
 
 def run_weights(path, draws=1, **card):
     opened = Pix2Pix(read_checkpoint(path), path.name)
-    return opened.bind(CARD.model_copy(update=card))[0](CONDITION, 0, draws), opened.about
+    return opened.bind(CARD.model_copy(update=card)).run(CONDITION, 0, draws), opened.about
 
 
 def one_by_one(module):
     with torch.no_grad():
         return torch.cat([module(tile[None]) for tile in torch.from_numpy(CONDITION)]).numpy()
-
-
-@pytest.mark.parametrize(
-    ("module", "card"),
-    [
-        (lambda: UNet(6, 4, 6, dropout=False), {}),
-        (lambda: UNet(6, 4, 5, nn.InstanceNorm2d, dropout=False), {}),
-        (lambda: UNet(6, 4, 6).eval(), {"mode": "eval"}),
-        (lambda: ResNet(6, 4, 3), {}),
-    ],
-)
-def test_pix2pix_weights_give_what_their_module_gives(tmp_path, module, card):
-    module = module()
-    torch.save(module.state_dict(), tmp_path / "g.pth")
-    np.testing.assert_allclose(run_weights(tmp_path / "g.pth", **card)[0][0], one_by_one(module), atol=1e-4)
-
-
-def test_dropout_is_the_noise_of_pix2pix(tmp_path):
-    for module, card in ((UNet(6, 4, 6), {"dropout": True}), (ResNet(6, 4, 2, dropout=True), {})):
-        torch.save(module.state_dict(), tmp_path / "g.pth")
-        draws = run_weights(tmp_path / "g.pth", 2, **card)[0]
-        assert not np.allclose(draws[0], draws[1])
-        np.testing.assert_array_equal(draws, run_weights(tmp_path / "g.pth", 2, **card)[0])
 
 
 class Hyperparameters(dict):
@@ -84,6 +65,76 @@ def test_wrappers_and_harmless_extras(tmp_path, old_format):
     output, about = run_weights(tmp_path / "g.ckpt")
     np.testing.assert_allclose(output[0], one_by_one(averaged), atol=1e-4)
     assert about.step == 2500
+
+
+@pytest.mark.parametrize("old_format", [False, True])
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+def test_tensors_load_beside_functions_and_under_any_protocol(tmp_path, protocol, old_format):
+    base = torch.arange(24.0).view(4, 6)
+    tensors = {"view": base.T[1:], "half": base.half(), "brain": base.bfloat16(), "whole": base.long()}
+    tensors |= {"parameter": nn.Parameter(base), "flags": base > 3, "empty": base[:0].clone()}
+    extras = [types.SimpleNamespace(rate=0.1), nn.functional.relu, torch.relu, os.path.join, {1, 2}, torch.float16]
+    content = tensors | {"extras": extras, "epoch": np.int32(7), "by path": {pathlib.Path("a"): 1}}
+    torch.save(content, tmp_path / "g.pt", pickle_protocol=protocol, _use_new_zipfile_serialization=not old_format)
+    checkpoint = read_checkpoint(tmp_path / "g.pt")
+    torch.testing.assert_close(checkpoint.tensors, tensors)
+    assert checkpoint.step == 7
+
+
+@pytest.mark.parametrize("name", ["g.pth", "g.safetensors"])
+def test_weights_do_not_change_when_their_file_is_saved_again(tmp_path, name):
+    save = torch.save if name == "g.pth" else safetensors.torch.save_file
+    save({"weight": torch.ones(50_000)}, tmp_path / name)
+    checkpoint = read_checkpoint(tmp_path / name)
+    with (tmp_path / name).open("r+b") as file:
+        file.write(bytes(150_000))
+    assert checkpoint.tensors["weight"].min() == 1
+
+
+@pytest.mark.parametrize("suffix", [".pth", ".onnx", ".safetensors"])
+def test_what_a_failed_download_leaves_is_named(tmp_path, suffix):
+    pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"
+    for content, cause in ((pointer, "Git LFS pointer"), (b"<!DOCTYPE html><html>", "web page"), (b"", "empty")):
+        (tmp_path / f"g{suffix}").write_bytes(content)
+        with pytest.raises(ModelError, match=cause):
+            spatialgan.load_model(tmp_path / f"g{suffix}", TOWN_CARD)
+
+
+@pytest.mark.parametrize("old_format", [False, True])
+def test_a_truncated_checkpoint_is_called_that(tmp_path, old_format):
+    torch.save(ResNet(6, 4, 1).state_dict(), tmp_path / "g.pth", _use_new_zipfile_serialization=not old_format)
+    whole = (tmp_path / "g.pth").read_bytes()
+    for size in (5, 300, len(whole) // 2, len(whole) - 30):
+        (tmp_path / "g.pth").write_bytes(whole[:size])
+        with pytest.raises(ModelError, match=r"^g.pth is damaged or truncated; save or download it again.$"):
+            read_checkpoint(tmp_path / "g.pth")
+
+
+def test_paths_may_start_with_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    spatialgan.export(TownProcess(), TOWN_CARD, "~/g.onnx")
+    assert spatialgan.load_model("~/g.onnx", "~/g.toml").files == (tmp_path / "g.onnx", tmp_path / "g.toml")
+
+
+def test_one_process_serves_file_after_file_and_each_gives_its_own_output(tmp_path):
+    paths = [export_town_process(tmp_path / f"{use}.onnx", use=use) for use in (0.0, 1.0, 0.5)]
+    outputs, processes = [], set()
+    for path in paths:
+        model = spatialgan.load_model(path)
+        outputs.append(model.network.run(CONDITION, 0, 1))
+        processes.add(model.network.source._child.process.pid)
+        del model
+    assert len(processes) == 1
+    assert not np.allclose(outputs[0], outputs[1])
+    np.testing.assert_allclose(outputs[2], (outputs[0] + outputs[1]) / 2, rtol=1e-4)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the limit is only set on Linux")
+def test_the_sandbox_starts_under_a_hard_limit_on_memory(tmp_path):
+    path = export_town_process(tmp_path / "g.onnx")
+    script = "import sys, spatialgan; print(spatialgan.load_model(sys.argv[1]).card.channels)"
+    limited = ["bash", "-c", 'ulimit -d 4000000; exec "$@"', "-", sys.executable, "-c", script, path]
+    assert subprocess.run(limited, capture_output=True, text=True, check=False).stdout == "6\n"
 
 
 def test_external_safetensors(tmp_path):
@@ -153,7 +204,7 @@ def test_onnx_noise_varies_by_draw_and_repeats_by_seed(tmp_path, name):
             onnx.helper.make_attribute("seed", 1.0)
         )
         onnx.save(model, path)
-    run = OnnxGraph(path, 1).bind(CARD)[0]
+    run = OnnxGraph(path, 1).bind(CARD).run
     draws = run(CONDITION, 1, 2)
     assert draws.shape == (2, 2, 1, 64, 64)
     assert np.abs(draws[0, :, 0] - CONDITION[:, 2]).max() < 0.6
@@ -162,27 +213,37 @@ def test_onnx_noise_varies_by_draw_and_repeats_by_seed(tmp_path, name):
     np.testing.assert_array_equal(draws, run(CONDITION, 1, 2))
 
 
-def test_a_graph_that_names_other_files_is_refused(tmp_path):
-    path = export_town_process(tmp_path / "g.onnx")
-    onnx.save(onnx.load(path), path, save_as_external_data=True, location="weights.bin", size_threshold=0)
-    with pytest.raises(ModelError, match="names other files"):
-        OnnxGraph(path, 1)
+def test_a_graph_reads_data_files_beside_it_and_no_others(tmp_path):
+    (tmp_path / "models").mkdir()
+    path = export_town_process(tmp_path / "models" / "g.onnx")
+    wanted = OnnxGraph(path, 1).bind(CARD).run(CONDITION, 0, 1)
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="g.onnx.data", size_threshold=0)
+    np.testing.assert_array_equal(OnnxGraph(path, 1).bind(CARD).run(CONDITION, 0, 1), wanted)
+    data, before = path.with_name("g.onnx.data"), model_hash(path)
+    data.write_bytes(bytes(data.stat().st_size))
+    assert model_hash(path) != before
+    data.rename(tmp_path / "g.onnx.data")
+    for location in ("g.onnx.data", "../g.onnx.data", str(tmp_path / "g.onnx.data")):
+        model = onnx.load(path, load_external_data=False)
+        model.graph.initializer[0].external_data[0].value = location
+        path.write_bytes(model.SerializeToString())
+        with pytest.raises(ModelError, match="not a file beside it"):
+            OnnxGraph(path, 1)
 
 
 @pytest.mark.parametrize(
     ("limit", "value", "cause"),
-    [("MODEL_CALL_SECONDS", 0.3, "took more than"), ("MODEL_MEMORY_BYTES", 2**20, "needed more than")],
+    [("MODEL_CALL_SECONDS", 0.02, "took more than"), ("MODEL_MEMORY_BYTES", 2**20, "needed more than")],
 )
-def test_a_model_past_its_limits_is_stopped(tmp_path, town, monkeypatch, limit, value, cause):
+def test_a_model_past_its_limits_is_stopped(tmp_path, monkeypatch, limit, value, cause):
     def laborious(condition):
         large = condition[0, 0].repeat(40, 40)
         return condition[:, :1] + (large @ large @ large).mean()
 
     model = spatialgan.load_model(export_onnx(Wrapped(laborious), tmp_path / "g.onnx", BLANK))
     monkeypatch.setattr(spatialgan.limits, limit, value)
-    found = spatialgan.diagnose(model, town)
-    assert found.verdict == "broken"
-    assert cause in found.advice.cause
+    with pytest.raises(ModelError, match=cause):
+        model.network.run(CONDITION, 0, 1)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -124,7 +124,7 @@ class Card(Settings):
     padding: Annotated[Literal["reflect", "replicate"], AnyCase] | None = None
     norm: Annotated[Literal["instance", "group", "none"], AnyCase] | None = None
     norm_groups: int | None = Field(default=None, ge=1)
-    resize: Annotated[Literal["nearest", "bilinear"], AnyCase] | None = None
+    resize: Annotated[Literal["nearest", "bilinear", "bilinear-aligned"], AnyCase] | None = None
     activation: Annotated[Literal["tanh", "sigmoid", "relu", "none"], AnyCase] | None = None
     channels_last: bool = False
     condition_input: str | None = None

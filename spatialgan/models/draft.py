@@ -34,4 +34,9 @@ def draft_card(about: About, dataset: Dataset) -> Card:
         scene = dataset.study.mosaic
         half = round(float(np.log1p(np.quantile(scene.total[scene.valid], 0.9999))) / 2, 3)
         output = OutputSpec(scale=half, offset=half, transform="log1p")
-    return Card(tile=about.tile or USUAL_TILE, dropout=about.dropout, inputs=next(fitting, choices[0]), output=output)
+    return Card(
+        tile=about.shape or max(USUAL_TILE, about.multiple),
+        dropout=about.dropout,
+        inputs=next(fitting, choices[0]),
+        output=output,
+    )

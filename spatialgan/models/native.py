@@ -1,5 +1,6 @@
 """Our own models and their self-contained `.safetensors` file. Torch is imported only when one is run."""
 
+import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,9 +14,10 @@ from pydantic import model_validator
 from spatialgan.errors import ModelError, first_line
 from spatialgan.models.architecture import MARGIN, Architecture
 from spatialgan.models.card import Card
+from spatialgan.models.files import damaged, safetensors_metadata
 from spatialgan.models.sampler import Sampler, TrainingRecord
 from spatialgan.records import Result
-from spatialgan.storage import file_hash, write_whole
+from spatialgan.storage import write_whole
 
 if TYPE_CHECKING:
     from spatialgan.models.inference import Inference
@@ -73,32 +75,24 @@ def save_model(generator: Sampler, path: Path) -> None:
     write_whole(path, model_bytes(generator))
 
 
-def _metadata(path: Path) -> str | None:
-    try:
-        with safetensors.safe_open(path, "np") as file:
-            stored: str | None = (file.metadata() or {}).get(METADATA_KEY)
-            return stored
-    except (safetensors.SafetensorError, OSError) as error:
-        raise ModelError(f"{path.name} is damaged or truncated ({first_line(error)}).") from error
-
-
 def is_native(path: Path) -> bool:
-    return path.suffix.lower() == ".safetensors" and _metadata(path) is not None
+    return path.suffix.lower() == ".safetensors" and METADATA_KEY in safetensors_metadata(path)
 
 
 def load_native(path: Path) -> Sampler:
+    content = path.read_bytes()  # once, since training may save the file again meanwhile
     try:
-        stored = json.loads(_metadata(path) or "")
+        stored = json.loads(safetensors_metadata(path, content)[METADATA_KEY])
         if (version := stored["format_version"]) > FORMAT_VERSION:
             raise ModelError(f"{path.name} has format version {version}; upgrade spatialgan to open it.")
         contents = Contents.model_validate(stored)
-        weights = safetensors.numpy.load_file(path)
-    except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+        weights = safetensors.numpy.load(content)
+    except safetensors.SafetensorError as error:
+        raise damaged(path) from error
+    except (ValueError, KeyError, TypeError) as error:
         raise ModelError(f"{path.name} is damaged: {first_line(error)}.") from error
     if not all(np.isfinite(values).all() for values in weights.values()):
         raise ModelError(f"{path.name} has weights that are NaN or infinite.")
     network = NativeNetwork(contents.architecture, weights)
-    card = contents.card
-    return Sampler(
-        str(path), network, card, contents.record, path, path.parent, file_hash(path), step=card.step, files=(path,)
-    )
+    card, digest = contents.card, hashlib.sha256(content).hexdigest()
+    return Sampler(str(path), network, card, contents.record, path, path.parent, digest, step=card.step, files=(path,))

@@ -15,6 +15,7 @@ from spatialgan.data.windows import Window
 from spatialgan.errors import ModelError
 from spatialgan.models.card import Card
 from spatialgan.models.encoding import LARGEST_VALUE, arranged, decode, encode
+from spatialgan.models.external import ExternalNetwork
 from spatialgan.models.fit import require_fit
 from spatialgan.records import Result
 
@@ -85,11 +86,25 @@ class Sampler:
         return self.native
 
     def with_card(self, card: Card) -> "Sampler":
+        """The same weights under another card."""
+        if isinstance(self.network, ExternalNetwork):
+            network = self.network.rebound(card)
+            return replace(self, network=network, card=card, assumptions=network.assumptions(card))
+        if self.native and card.channels != self.card.channels:
+            raise ModelError(f"The card gives {card.channels} channels, but {self.name} takes {self.card.channels}.")
         return replace(self, card=card)
 
-    def other_modes(self) -> list[tuple[str, Card]]:
-        """The other ways of running the same weights that would change the output, each with its words."""
-        return []
+    def other_modes(self, unstated: bool = False) -> list[tuple[str, Card]]:
+        """The other ways of running the same weights that would change the output, each with its words.
+
+        If `unstated`, only those that change nothing which the card says.
+        """
+        modes = self.network.bound.binding.modes if isinstance(self.network, ExternalNetwork) else ()
+        return [
+            (mode.words, self.card.model_copy(update=mode.changes))
+            for mode in modes
+            if not unstated or all(getattr(self.card, key) in (None, value) for key, value in mode.changes.items())
+        ]
 
     def require_fit(self, dataset: Dataset) -> None:
         require_fit(self.card, dataset)

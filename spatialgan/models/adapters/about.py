@@ -1,12 +1,7 @@
-"""What an external file says about itself."""
+"""What an external model says about itself, before and after it is given a card."""
 
-from collections.abc import Callable
-from typing import Protocol
+from typing import Any
 
-import numpy as np
-
-from spatialgan.errors import ModelError
-from spatialgan.models.card import Card
 from spatialgan.records import Result
 
 EXPORT_RECIPE = (
@@ -14,32 +9,39 @@ EXPORT_RECIPE = (
     "or save module.state_dict() and name its class with --factory."
 )
 
-Runner = Callable[[np.ndarray, int, int], np.ndarray]
-"""(condition, seed, draws) to (draws, tiles, attributes, rows, columns)."""
+
+class Port(Result):
+    """An input of the network, in one way of reading its shape. What the file leaves free is None."""
+
+    name: str | None = None
+    channels: int | None = None
+    grid: tuple[int, int] | None = None
+    scalar: bool = False
 
 
 class About(Result):
     kind: str
-    channels: tuple[int, ...] = ()  # the counts that the condition might have, likeliest first
-    tile: int | None = None
+    ports: tuple[Port, ...] = ()  # the inputs that are not plainly noise
+    shape: tuple[int, int] | None = None  # of the output, where the file fixes it
+    multiple: int = 1  # what the sides of a tile must be a multiple of
     tanh: bool = False
     dropout: bool | None = None
     step: int | None = None
 
-
-class Opened(Protocol):
-    about: About
-
-    def bind(self, card: Card) -> tuple[Runner, list[str]]:
-        """The network as the card says to run it, and what had to be assumed."""
-        ...
+    @property
+    def channels(self) -> tuple[int, ...]:
+        return tuple(port.channels for port in self.ports if port.channels)
 
 
-def as_bands(output: np.ndarray, tile: int, batch: int = 1) -> np.ndarray:
-    """One tile's output as (attributes, rows, columns), whether its channels come first, last or not at all."""
-    first = output[0] if output.ndim == 4 or (output.ndim == 3 and len(output) == batch) else output
-    if first.ndim in (2, 3) and first.shape[-2:] == (tile, tile):
-        return first.reshape(-1, tile, tile).astype(np.float32, copy=False)
-    if first.ndim == 3 and first.shape[:2] == (tile, tile):
-        return np.moveaxis(first, -1, 0).astype(np.float32)
-    raise ModelError(f"The model's output has the shape {output.shape}, which is not a tile of {tile} × {tile} cells.")
+class Mode(Result):
+    """Another way of running the same weights."""
+
+    words: str
+    changes: dict[str, Any]  # to the card
+
+
+class Binding(Result):
+    """How a card was read."""
+
+    assumed: tuple[str, ...] = ()
+    modes: tuple[Mode, ...] = ()

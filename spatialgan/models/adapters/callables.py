@@ -2,114 +2,106 @@
 
 import copy
 import importlib
-import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 from spatialgan.errors import ModelError, first_line
-from spatialgan.models.adapters.about import About, Runner, as_bands
-from spatialgan.models.adapters.weights import WRAPPERS, Checkpoint
+from spatialgan.models.adapters import inputs
+from spatialgan.models.adapters.about import About, Binding, Mode, Port
+from spatialgan.models.adapters.borrowing import is_dropout, unwrapped
+from spatialgan.models.adapters.callee import Callee, parameters_of
+from spatialgan.models.adapters.running import Runner, alike, batch_size, batched
+from spatialgan.models.adapters.weights import WRAPPERS, Checkpoint, chosen_prefix, prefix_note
 from spatialgan.models.card import Card
-from spatialgan.storage import replacing
 
-NOISE_NAMES = ("z", "noise", "latent", "latents", "eps")
-VECTOR_SIZES = (100, 128, 64, 32, 16, 8, 4, 2, 256, 512, 10, 20, 50)
-MOST_NOISE_CHANNELS = 32
+NEEDS_A_BATCH = "Expected more than 1 value per channel"  # batch norm on a vector has no statistics in one tile
+SAME_OUTPUT = 1e-3  # spectral norm moves a little in train mode, which is no other way of running
 
 
-class Callee(nn.Module):
-    """A user's model, called as `(condition)` or `(condition, noise)` whatever its own order of arguments."""
-
-    def __init__(self, model: Callable[..., Any], card: Card) -> None:
-        super().__init__()
-        self.device = torch.device("cpu")
-        if isinstance(model, nn.Module):
-            model = copy.deepcopy(model)  # batch norm would otherwise update the user's statistics
-            self.device = next((weights.device for weights in model.parameters()), self.device)
-            if card.mode:
-                model.train(card.mode == "train")
-            for layer in model.modules():
-                if card.dropout is not None and "Dropout" in type(layer).__name__:
-                    layer.train(card.dropout)
+class LiveModel:
+    def __init__(self, model: Callable[..., Any], kind: str = "module", step: int | None = None) -> None:
         self.model = model
-        arguments = inspect.signature(model.forward if isinstance(model, nn.Module) else model).parameters.values()
         needed = [
-            each.name for each in arguments if each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD
+            each.name
+            for each in parameters_of(unwrapped(model))
+            if each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD
         ]
-        self.noise_first = len(needed) > 1 and needed[0].lower() in NOISE_NAMES
-        self.blank = torch.zeros(1, card.channels, card.tile, card.tile, device=self.device)
-        self.noise_shape = card.noise_shape or (self._find_noise_shape(card.tile) if len(needed) > 1 else None)
+        names = [name for name in needed if not inputs.named_as_noise(name)]
+        ports = tuple(Port(name=name) for name in names) if len(names) > 1 else (Port(),)
+        self.about = About(kind=kind, ports=ports, step=step)
 
-    def forward(self, condition: Tensor, *noise: Tensor) -> Tensor:
-        output = self.model(*noise, condition) if self.noise_first else self.model(condition, *noise)
-        return torch.as_tensor(output[0] if isinstance(output, tuple | list) else output)
-
-    def noise(self) -> tuple[Tensor, ...]:
-        return (torch.randn(1, *self.noise_shape).to(self.device),) if self.noise_shape else ()
-
-    @torch.no_grad()
-    def _find_noise_shape(self, tile: int) -> tuple[int, ...]:
-        fields = [(channels, tile, tile) for channels in range(1, MOST_NOISE_CHANNELS + 1)]
-        errors = []
-        for shape in (*fields, *((size,) for size in VECTOR_SIZES), *((size, 1, 1) for size in VECTOR_SIZES)):
-            try:
-                self(self.blank, torch.zeros(1, *shape, device=self.device))
-                return shape
-            except Exception as error:  # the user's code may raise anything
-                errors.append(error)
-        raise ModelError(
-            f"The model fails for every usual shape of noise ({first_line(errors[0])}); give noise_shape in the card."
-        )
-
-
-def bind_callable(model: Callable[..., Any], card: Card) -> tuple[Runner, list[str]]:
-    callee = Callee(model, card)
-    assumed = (
-        [f"Its noise argument was fed standard normal noise of shape {callee.noise_shape}."]
-        if callee.noise_shape
-        else []
-    )
-
-    def run(tiles: np.ndarray, seed: int, draws: int) -> np.ndarray:
-        # The model may draw from either library's global generator; both are seeded, and put back afterwards.
-        before = np.random.get_state()  # noqa: NPY002
+    def bind(self, card: Card) -> Runner:
         try:
-            with torch.no_grad(), torch.random.fork_rng():
-                torch.manual_seed(seed)
-                np.random.seed(seed)  # noqa: NPY002
-                outputs = [
-                    [callee(torch.tensor(tile[None], device=callee.device), *callee.noise()) for tile in tiles]
-                    for _ in range(draws)
-                ]
-        except Exception as error:
-            raise ModelError(f"The model raised {type(error).__name__}: {first_line(error)}.") from error
-        finally:
-            np.random.set_state(before)  # noqa: NPY002
-        return np.array([[as_bands(output.float().cpu().numpy(), card.tile) for output in row] for row in outputs])
-
-    return run, assumed
+            callee = Callee(self.model, card)
+            modes = tuple(_other_modes(callee))
+        except ModelError as error:
+            if card.mode or NEEDS_A_BATCH not in str(error):
+                raise
+            return self.bind(card.model_copy(update={"mode": "eval"}))
+        binding = Binding(assumed=tuple(_assumed(callee)), modes=modes)
+        return batched(Runner(callee.forward, callee.seeded, binding), card, batch_size(card))
 
 
-def export_onnx(model: Callable[..., Any], card: Card, path: Path) -> None:
-    callee = Callee(model, card)
-    inputs = (callee.blank, *callee.noise())
-    with replacing(path) as partial:
-        torch.onnx.export(
-            callee,
-            inputs,
-            partial,
-            input_names=["condition", "noise"][: len(inputs)],
-            output_names=["output"],
-            training=torch.onnx.TrainingMode.PRESERVE,
-            do_constant_folding=False,
-            dynamo=False,
-        )
+def _state(callee: Callee) -> tuple[bool, bool | None]:
+    """Whether it runs in train mode, and whether its dropout is on, if it has any."""
+    dropouts = [training for layer, training in callee.layers.items() if is_dropout(layer)]
+    norms = [training for layer, training in callee.layers.items() if _keeps_statistics(layer)]
+    return any(norms or list(callee.layers.values())[:1]), any(dropouts) if dropouts else None
+
+
+def _keeps_statistics(layer: nn.Module) -> bool:
+    return getattr(layer, "running_mean", None) is not None
+
+
+def _mode_words(training: bool, callee: Callee) -> str:
+    statistics = " (each tile's own statistics)" if training else " (stored batch statistics)"
+    return f"in {'train' if training else 'eval'} mode{statistics * any(map(_keeps_statistics, callee.layers))}"
+
+
+def _other_modes(callee: Callee) -> Iterator[Mode]:
+    """Each is run once, since only that shows what a user's own layers do with their mode."""
+    outputs = []
+    try:
+        outputs.append(callee.trial())
+    except ModelError as error:  # any other failure may be the made-up tile's fault, and will show on real ones if not
+        if NEEDS_A_BATCH in str(error):
+            raise
+    training, dropout = _state(callee)
+    words, mode = f"run {_mode_words(not training, callee)}", {"mode": "eval" if training else "train"}
+    candidates: dict[str, dict[str, Any]] = {words: mode} if callee.layers else {}
+    if dropout is not None:
+        switched = f"dropout switched {'off' if dropout else 'on'}"
+        candidates = {
+            switched: {"dropout": not dropout},
+            words: mode | {"dropout": dropout},
+            f"{words}, with {switched}": mode | {"dropout": not dropout},
+        }
+    for words, changes in candidates.items():
+        other = copy.copy(callee)
+        other.card = callee.card.model_copy(update=changes)
+        with suppress(ModelError):
+            output = other.trial()
+            if not any(alike(output, known, SAME_OUTPUT) for known in outputs):
+                outputs.append(output)
+                yield Mode(words=words, changes=changes)
+
+
+def _assumed(callee: Callee) -> Iterator[str]:
+    if callee.layers:
+        training, dropout = _state(callee)
+        with_dropout = "" if dropout is None else f", with dropout {'on' if dropout else 'off'}"
+        yield f"It was run {_mode_words(training, callee)}{with_dropout}."
+    for name in callee.noises:
+        yield f"Its argument '{name}' was fed standard normal noise of shape {callee.noise_shape}."
+    for name in callee.unset:
+        yield f"Its argument '{name}' was left as None; to feed it, give a covariate input = \"{name}\"."
+    if callee.outputs > 1 and not callee.card.output.take:
+        yield f"The first of its {callee.outputs} outputs was taken as the result."
 
 
 class FactoryModel:
@@ -120,23 +112,43 @@ class FactoryModel:
         sys.path.insert(0, str(Path.cwd()))
         try:
             self.module = getattr(importlib.import_module(module_name), function)().eval()
-            wanted = {WRAPPERS.sub("", key): key for key in self.module.state_dict()}
+            wanted = {WRAPPERS.sub("", key): tensor for key, tensor in self.module.state_dict().items()}
         except Exception as error:
             raise ModelError(f"The factory {factory} did not give a torch module: {first_line(error)}.") from error
-        for prefix in checkpoint.prefixes(max(wanted, key=len, default="")):
-            weights = checkpoint.under(prefix)
-            if all(
-                key in weights and weights[key].shape == self.module.state_dict()[own].shape
-                for key, own in wanted.items()
-            ):
-                self.module.load_state_dict({own: weights[key] for key, own in wanted.items()})
-                self.about = About(kind=f"module from {factory}", step=checkpoint.step)
-                return
-        raise WrongWeightsError(f"The weights in {name} do not fit the module that {factory} builds.")
 
-    def bind(self, card: Card) -> tuple[Runner, list[str]]:
-        run, assumed = bind_callable(self.module, card)
-        return run, [f"It was run as a {self.about.kind}, in {card.mode or 'eval'} mode.", *assumed]
+        def fits(prefix: str) -> bool:
+            weights = checkpoint.under(prefix)
+            return all(
+                weights[key].shape == own.shape if key in weights else key.endswith("num_batches_tracked")
+                for key, own in wanted.items()
+            )
+
+        anchor = max(wanted, key=lambda key: wanted[key].numel(), default="")
+        self.checkpoint, self.name = checkpoint, name
+        self.prefixes = list(filter(fits, checkpoint.prefixes(anchor)))
+        if not self.prefixes:
+            raise WrongWeightsError(f"The weights in {name} do not fit the module that {factory} builds.")
+        self.live = LiveModel(self.module, f"module from {factory}", checkpoint.step)
+        self.about = self.live.about
+        self.loaded: str | None = None
+
+    def _load(self, prefix: str) -> None:
+        if prefix != self.loaded:
+            weights, own = self.checkpoint.under(prefix), self.module.state_dict()
+            self.module.load_state_dict({key: weights.get(WRAPPERS.sub("", key), own[key]) for key in own})
+            self.loaded = prefix
+
+    def bind(self, card: Card) -> Runner:
+        prefix = chosen_prefix(self.prefixes, card, self.name)
+        self._load(prefix)
+        runner = self.live.bind(card)
+
+        def seeded(seed: int) -> Any:
+            self._load(prefix)
+            return runner.seeded(seed)
+
+        assumed = (f"It is a {self.about.kind}.", *prefix_note(prefix), *runner.binding.assumed)
+        return Runner(runner.forward, seeded, runner.binding.model_copy(update={"assumed": assumed}), runner.batch)
 
 
 class WrongWeightsError(ModelError):

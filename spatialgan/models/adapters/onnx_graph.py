@@ -1,68 +1,52 @@
 """ONNX graphs of any architecture."""
 
+import itertools
+import math
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read at import
 
 import numpy as np
-import onnx
 import onnxruntime
-from google.protobuf.message import DecodeError, Message
 
 from spatialgan.errors import ModelError, first_line
-from spatialgan.models.adapters.about import About, Runner, as_bands
-from spatialgan.models.card import Card
+from spatialgan.models.adapters import inputs
+from spatialgan.models.adapters.about import About, Binding, Port
+from spatialgan.models.adapters.onnx_file import read_graph
+from spatialgan.models.adapters.running import Runner, batch_size, batched, stacked, taken, trial_tiles
+from spatialgan.models.card import Card, Feed
 
-RANDOM_NODES = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli", "Multinomial"}
 DTYPES = {"float": "float32", "double": "float64"}
-
-
-def _parts(message: Message) -> Iterator[Message]:
-    """Every message in the model, however deeply nested in subgraphs and functions."""
-    yield message
-    for field in message.DESCRIPTOR.fields:
-        if field.message_type:
-            value = getattr(message, field.name)
-            inner = ([value] if message.HasField(field.name) else []) if isinstance(value, Message) else value
-            for part in inner:
-                yield from _parts(part)
+LAYOUTS = ("nchw", "nhwc", "chw", "hwc", "nhw", "hw", "nc", "n", "c", "")  # batch, channels, height and width
+LARGEST_KEPT_NOISE = 2**19
 
 
 class OnnxGraph:
     def __init__(self, path: Path, threads: int) -> None:
-        try:
-            model = onnx.load_model_from_string(path.read_bytes())
-        except DecodeError as error:
-            raise ModelError(f"{path.name} is not a whole ONNX file; it may be truncated.") from error
-        operations: set[str] = set()
-        for part in list(_parts(model)):
-            external = isinstance(part, onnx.TensorProto) and (
-                part.external_data or part.data_location == part.EXTERNAL
-            )
-            if external or (isinstance(part, onnx.NodeProto) and part.op_type == "EPContext"):
-                raise ModelError(f"{path.name} names other files; export it as one file, with external_data=False.")
-            if isinstance(part, onnx.NodeProto):
-                operations.add(part.op_type)
-                # A seed baked into a node would give every draw the same noise.
-                for attribute in [each for each in part.attribute if each.name == "seed"]:
-                    part.attribute.remove(attribute)
+        model, self.reopens = read_graph(path)  # random nodes take their seed when the session opens
         self.name, self.threads = path.name, threads
         self.content = model.SerializeToString()
         self.session = self._open()
-        self.reopens = bool(operations & RANDOM_NODES)  # these nodes take their seed when the session opens
-        self.inputs = self.session.get_inputs()
-        spatial = [each.shape for each in self.inputs if len(each.shape) == 4]
-        sizes = [size for shape in spatial for size in (shape[1], shape[3]) if isinstance(size, int)]
-        tile = next((shape[2] for shape in spatial if isinstance(shape[2], int) and shape[2] > 1), None)
+        self.inputs = {each.name: each for each in self.session.get_inputs()}
+        self.outputs = {each.name: each for each in self.session.get_outputs()}
+        ports = [_port(each) for each in self.inputs.values()]
+        output = next(iter(self.outputs.values()))
         self.about = About(
             kind="ONNX graph",
-            channels=tuple(size for size in sizes if size != tile) or tuple(sizes),
-            tile=tile,
-            tanh=any(node.op_type == "Tanh" and model.graph.output[0].name in node.output for node in model.graph.node),
+            ports=tuple(port for port in ports if not inputs.named_as_noise(port.name or "")),
+            shape=_port(output).grid or max((port.grid for port in ports if port.grid), default=None),
+            tanh=any(node.op_type == "Tanh" and output.name in node.output for node in model.graph.node),
         )
+        # A discriminator's output is smaller than its input.
+        self.gives_scores = _port(output).scalar or any(
+            port.grid > self.about.shape for port in ports if port.grid and self.about.shape
+        )
+        self.seed, self.fields = 0, itertools.count()
 
     def _open(self) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
@@ -76,56 +60,122 @@ class OnnxGraph:
         except Exception as error:  # onnxruntime's errors share no base class
             raise ModelError(f"{self.name} is not a graph that can be run: {first_line(error)}.") from error
 
-    def _condition_input(self, card: Card) -> tuple[Any, str]:
-        """The input that takes the condition, and the order of its axes."""
-        named = [each for each in self.inputs if card.condition_input in (None, each.name)]
-        sizes = {"c": card.channels, "h": card.tile, "w": card.tile}
-        layouts = ["nchw", "nhwc", "chw", "hwc"] + ["nhw"] * (card.channels == 1)
-        for stated in (True, False):
-            for each in named:
-                for layout in (layout for layout in layouts if len(layout) == len(each.shape)):
-                    fixed = {axis: size for axis, size in zip(layout, each.shape, strict=True) if isinstance(size, int)}
-                    fits = all(sizes.get(axis, size) == size for axis, size in fixed.items())
-                    if fits and ("c" in fixed or "c" not in layout or not stated):
-                        return each, layout
-        listed = ", ".join(f"{each.name} {each.shape}" for each in self.inputs)
-        wanted = f"'{card.condition_input}' with " if card.condition_input else "with "
+    @contextmanager
+    def _seeded(self, seed: int) -> Iterator[None]:
+        onnxruntime.set_seed(seed)
+        self.seed, self.fields = seed, itertools.count()
+        if self.reopens:
+            self.session = self._open()
+        yield
+
+    def _place(self, feed: Feed, card: Card, free: list[str]) -> tuple[str, str]:
+        """The input that takes a feed, and the order of its axes."""
+        sizes = dict(zip("chw", (len(feed.channels), *inputs.grid_of(feed, card)), strict=True))
+        layouts = [each for each in LAYOUTS if all(axis in each or size == 1 for axis, size in sizes.items())]
+        layouts.sort(key=lambda layout: card.channels_last and not layout.endswith("c"))
+        names = [feed.name] if feed.name else free
+        fitting = [
+            (inputs.named_as_noise(name, card), "c" in layout and "c" not in fixed, name, layout)
+            for name in names
+            for layout in layouts
+            if len(layout) == len(shape := self.inputs[name].shape)
+            for fixed in [{axis: size for axis, size in zip(layout, shape, strict=True) if isinstance(size, int)}]
+            if all(sizes.get(axis, size) == size for axis, size in fixed.items())
+        ]
+        if fitting:
+            return min(fitting, key=lambda fit: fit[:2])[2:]
+        listed = ", ".join(f"{each.name} {each.shape}" for each in self.inputs.values())
         raise ModelError(
-            f"The card needs an input {wanted}{card.channels} channels of "
-            f"{card.tile} × {card.tile}, but {self.name} has {listed}."
+            f"The card needs an input {f'{feed.name!r} ' if feed.name else ''}with {sizes['c']} channels of "
+            f"{sizes['h']} × {sizes['w']}, but {self.name} has {listed}."
         )
 
-    def bind(self, card: Card) -> tuple[Runner, list[str]]:
-        condition, layout = self._condition_input(card)
-        batch = condition.shape[0] if layout[0] == "n" and isinstance(condition.shape[0], int) else 1
-        noises = {
-            each.name: (_noise_shape(each, card, batch), _dtype(each)) for each in self.inputs if each is not condition
-        }
-        output = self.session.get_outputs()[0].name
-        assumed = [f"The input '{condition.name}' was taken as the condition, and the output '{output}' as the result."]
-        assumed += [
-            f"The input '{name}' was fed standard normal noise of shape {shape}." for name, (shape, _) in noises.items()
+    def bind(self, card: Card) -> Runner:
+        inputs.require_known(card, list(self.inputs))
+        described = {*(feed.name for feed in card.feeds), *dict(card.constants)}
+        free = [name for name in self.inputs if name not in described]
+        places = {feed: self._place(feed, card, free) for feed in card.feeds}
+        noises = [name for name in free if name not in dict(places.values())]
+        inputs.require_noise(card, noises)
+        for name in noises:
+            if not _dtype(self.inputs[name]).startswith("float"):
+                raise inputs.undescribed(name)
+        batches = [self.inputs[name].shape[0] if layout[:1] == "n" else 1 for name, layout in places.values()]
+        fixed_batch = next((size for size in batches if isinstance(size, int)), None)
+        runners = [self._runner(card, places, noises, grid, fixed_batch) for grid in inputs.noise_grids(card)]
+        runner = next((each for each in runners[:-1] if _runs(each, card)), runners[-1])
+        return batched(runner, card, fixed_batch or batch_size(card))
+
+    def _runner(
+        self,
+        card: Card,
+        places: dict[Feed, tuple[str, str]],
+        noises: list[str],
+        grid: tuple[int, int],
+        batch: int | None,
+    ) -> Runner:
+        outputs = [each.name for each in taken(self.outputs, card)]
+        shapes = {name: _noise_shape(self.inputs[name], card, grid) for name in noises}
+
+        def forward(tiles: np.ndarray) -> np.ndarray:
+            count = batch or len(tiles)
+            filled = tiles if count == len(tiles) else np.resize(tiles, (count, *tiles.shape[1:]))
+            values = {name: _laid_out(inputs.fed(filled, feed), layout) for feed, (name, layout) in places.items()}
+            for name, shape in shapes.items():
+                values[name] = _noise(self.seed, next(self.fields), tuple(size or count for size in shape))
+            for name, value in card.constants:
+                sizes = [size if isinstance(size, int) else count for size in self.inputs[name].shape]
+                values[name] = np.full(sizes, value)
+            typed = {name: _typed(cells, _dtype(self.inputs[name])) for name, cells in values.items()}
+            return stacked(self.session.run(outputs, typed), card, count)[: len(tiles)]
+
+        conditions, results = (" and ".join(map(repr, names)) for names in (dict(places.values()), outputs))
+        unused = (
+            f" Its other outputs, {', '.join(name for name in self.outputs if name not in outputs)}, were not used."
+        )
+        assumed = [
+            f"The input {conditions} was taken as the condition, and the output {results} as the result; "
+            f"it was run in the mode that it was exported in.{unused if len(self.outputs) > len(outputs) else ''}",
+            *(
+                f"The input '{name}' was fed standard normal noise of shape {tuple(size or 1 for size in shape)}."
+                for name, shape in shapes.items()
+            ),
         ]
+        return Runner(forward, self._seeded, Binding(assumed=tuple(assumed)))
 
-        def run(tiles: np.ndarray, seed: int, draws: int) -> np.ndarray:
-            onnxruntime.set_seed(seed)
-            if self.reopens:
-                self.session = self._open()
-            random = np.random.default_rng(seed)
-            results = []
-            for tile in tiles:  # one at a time, so that no tile can affect another
-                laid_out = np.moveaxis(tile, 0, -1) if layout.endswith("c") else tile[0] if "c" not in layout else tile
-                laid_out = np.stack([laid_out] * batch) if layout[0] == "n" else laid_out
-                feeds = {condition.name: np.ascontiguousarray(laid_out, _dtype(condition))}
-                for _ in range(draws):
-                    feeds |= {
-                        name: random.standard_normal(shape, np.float32).astype(kind, copy=False)
-                        for name, (shape, kind) in noises.items()
-                    }
-                    results.append(as_bands(self.session.run([output], feeds)[0], card.tile, batch))
-            return np.reshape(results, (len(tiles), draws, *results[0].shape)).swapaxes(0, 1)
 
-        return run, assumed
+@lru_cache(maxsize=64)
+def _kept_noise(seed: int, number: int, shape: tuple[int, ...]) -> np.ndarray:
+    return np.random.default_rng([seed, number]).standard_normal(shape, np.float32)
+
+
+def _noise(seed: int, number: int, shape: tuple[int, ...]) -> np.ndarray:
+    """Drawing it takes a small graph as long as running does, and a diagnosis asks for the same noise many times."""
+    return (_kept_noise if math.prod(shape) <= LARGEST_KEPT_NOISE else _kept_noise.__wrapped__)(seed, number, shape)
+
+
+def _runs(runner: Runner, card: Card) -> bool:
+    try:
+        runner.run(trial_tiles(card), 0, 1)
+    except Exception:  # onnxruntime's errors share no base class
+        return False
+    return True
+
+
+def _port(graph_input: Any) -> Port:
+    sizes = [size if isinstance(size, int) else None for size in graph_input.shape]
+    if len(sizes) < 3:
+        return Port(name=graph_input.name, channels=sizes[1] if len(sizes) == 2 else 1, scalar=True)
+    first, middle, last = sizes[-3:] if len(sizes) > 3 else (1, *sizes[1:])
+    # Channels are the axis that stands out: the only fixed one, the odd one of three, or else the shorter end.
+    if None in (first, middle, last):
+        channels_last = first is None and middle is None and last is not None
+    else:
+        channels_last = middle != last and (first == middle or (last or 0) < (first or 0))
+    channels, rows, columns = (last, first, middle) if channels_last else (first, middle, last)
+    grid = (rows, columns) if rows and columns else None
+    scalar = grid == (1, 1)
+    return Port(name=graph_input.name, channels=channels, grid=None if scalar else grid, scalar=scalar)
 
 
 def _dtype(graph_input: Any) -> str:
@@ -133,13 +183,24 @@ def _dtype(graph_input: Any) -> str:
     return DTYPES.get(name, name)
 
 
-def _noise_shape(graph_input: Any, card: Card, batch: int) -> tuple[int, ...]:
-    shape = graph_input.shape
-    if card.noise_shape and len(card.noise_shape) == len(shape) - 1:
-        return (batch, *card.noise_shape)
-    free = [axis for axis, size in enumerate(shape) if axis and not isinstance(size, int)]
+def _typed(cells: np.ndarray, dtype: str) -> np.ndarray:
+    return np.asarray(cells if dtype.startswith("float") else np.rint(cells), dtype, order="C")
+
+
+def _laid_out(cells: np.ndarray, layout: str) -> np.ndarray:
+    """An axis that the layout lacks has length 1."""
+    return np.einsum(f"nchw->{layout}", cells)
+
+
+def _noise_shape(graph_input: Any, card: Card, grid: tuple[int, int]) -> tuple[int, ...]:
+    """With 0 for a batch of any size."""
+    shape = [size if isinstance(size, int) else 0 for size in graph_input.shape]
+    free = [axis for axis, size in enumerate(shape) if axis and not size]
+    if free and card.noise_shape and len(card.noise_shape) == len(shape) - 1:
+        return (shape[0], *card.noise_shape)
     if free and (len(shape) < 3 or len(free) != 2):
         raise ModelError(
-            f"The noise input '{graph_input.name}' {shape} has no fixed size; give noise_shape in the card."
+            f"The noise input '{graph_input.name}' {graph_input.shape} has no fixed size; give noise_shape in the card."
         )
-    return tuple(size if isinstance(size, int) else card.tile if axis else batch for axis, size in enumerate(shape))
+    sides = dict(zip(free, grid, strict=False))
+    return tuple(sides.get(axis, size) for axis, size in enumerate(shape))

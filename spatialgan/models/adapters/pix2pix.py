@@ -1,179 +1,176 @@
-"""The U-Net and ResNet generators of pix2pix, run straight from their weights. The keys give the architecture."""
+"""The U-Net and ResNet generators of pix2pix, run straight from their weights.
+
+The keys give most of the architecture. What they leave open is stated, and offered as another mode to be tried.
+"""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import nullcontext
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from spatialgan.errors import ModelError, NotAGeneratorError
-from spatialgan.models.adapters.about import EXPORT_RECIPE, About, Runner
-from spatialgan.models.adapters.weights import AVERAGED, Checkpoint
+from spatialgan.models.adapters.about import EXPORT_RECIPE, About, Binding, Mode, Port
+from spatialgan.models.adapters.inputs import fed
+from spatialgan.models.adapters.pix2pix_layers import FIRST_DROPOUT_DEPTH, Layers, Pass
+from spatialgan.models.adapters.running import Runner, batch_size
+from spatialgan.models.adapters.weights import Checkpoint, chosen_prefix, prefix_note
 from spatialgan.models.card import Card
 
-U_NET_KEY, RESNET_KEY = "model.model.1.model.1.weight", "model.4.weight"
-FIRST_DROPOUT_DEPTH = 4
+FIRST_KEY = re.compile(r"(.*\.)??(?:model\.model\.1\.model\.1|model\.\d+\.conv_block\.[01])\.weight")
 DISCRIMINATOR_KEY = re.compile(r"(?i:discriminator|critic|(^|\.)disc\.)|(^|\.)(net_?)?D(_\w+)?\.")
+GROUPS = (1, 2, 4, 8, 16, 32)
+
+Choices = dict[str, dict[str, Any]]
+"""The ways of settling one thing, each by its words, with the usual one first."""
 
 
-@dataclass(frozen=True)
-class _Pass:
-    """One run's weights, mode and noise."""
-
-    weights: dict[str, Tensor]
-    stored_statistics: bool
-    dropout: bool
-    skip_first: bool
-    random: torch.Generator
-
-    def convolve(self, cells: Tensor, layer: str, stride: int = 1, padding: int = 0) -> Tensor:
-        return functional.conv2d(
-            cells, self.weights[f"{layer}.weight"], self.weights.get(f"{layer}.bias"), stride, padding
-        )
-
-    def enlarge(self, cells: Tensor, layer: str) -> Tensor:
-        kernel = self.weights[f"{layer}.weight"]
-        return functional.conv_transpose2d(cells, kernel, self.weights.get(f"{layer}.bias"), 2, 1, kernel.shape[-1] % 2)
-
-    def normalise(self, cells: Tensor, after: str) -> Tensor:
-        """The layer that follows the convolution `after`. Only convolutions before an instance norm have a bias."""
-        stem, index = after.rsplit(".", 1)
-        scale, shift, mean, variance = (
-            self.weights.get(f"{stem}.{int(index) + 1}.{part}")
-            for part in ("weight", "bias", "running_mean", "running_var")
-        )
-        if scale is not None and mean is not None and self.stored_statistics:
-            return functional.batch_norm(cells, mean, variance, scale, shift)
-        if scale is None and f"{after}.bias" not in self.weights:
-            return cells
-        # pix2pix runs batch norm on each tile's own statistics, which is what an instance norm does.
-        return functional.instance_norm(cells, weight=scale, bias=shift)
-
-    def drop(self, cells: Tensor) -> Tensor:
-        return cells * 2 * (torch.rand(cells.shape, generator=self.random) < 0.5) if self.dropout else cells
-
-    def u_net(self, cells: Tensor) -> Tensor:
-        inner = self._level(self.convolve(cells, "model.model.0", 2, 1), "model.model.1.model", 1)
-        return self.enlarge(inner.relu(), "model.model.3").tanh()
-
-    def _level(self, cells: Tensor, block: str, depth: int) -> Tensor:
-        inner = self.convolve(functional.leaky_relu(cells, 0.2), f"{block}.1", 2, 1)
-        if f"{block}.3.weight" in self.weights:
-            result = self.normalise(self.enlarge(inner.relu(), f"{block}.3"), f"{block}.3")
-        else:
-            inner = self._level(self.normalise(inner, f"{block}.1"), f"{block}.3.model", depth + 1)
-            result = self.normalise(self.enlarge(inner.relu(), f"{block}.5"), f"{block}.5")
-            result = self.drop(result) if depth >= FIRST_DROPOUT_DEPTH else result
-        return torch.cat([cells, result] if self.skip_first else [result, cells], 1)
-
-    def resnet(self, cells: Tensor) -> Tensor:
-        first, *middle, last = _convolutions(self.weights, "model")
-        blocks = sorted(
-            {int(found[1]) for key in self.weights if (found := re.match(r"model\.(\d+)\.conv_block", key))}
-        )
-        cells = self.normalise(self.convolve(_mirror(cells, 3), first), first).relu()
-        for layer in middle[: len(middle) // 2]:
-            cells = self.normalise(self.convolve(cells, layer, 2, 1), layer).relu()
-        for block in blocks:
-            one, two = _convolutions(self.weights, f"model.{block}.conv_block")
-            mode = "constant" if one.endswith(".0") else "reflect"
-            change = self.drop(self.normalise(self.convolve(_mirror(cells, 1, mode), one), one).relu())
-            cells = cells + self.normalise(self.convolve(_mirror(change, 1, mode), two), two)
-        for layer in middle[len(middle) // 2 :]:
-            cells = self.normalise(self.enlarge(cells, layer), layer).relu()
-        return self.convolve(_mirror(cells, 3), last).tanh()
+def _plain_weights(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """With spectral and weight norm worked into the kernels, in their old and new spellings."""
+    spellings = {"original": "orig", "original0": "g", "original1": "v", "0._u": "u", "0._v": "v"}
+    weights = {
+        re.sub(r"parametrizations\.weight\.(.+)", lambda part: f"weight_{spellings.get(part[1], part[1])}", key): tensor
+        for key, tensor in tensors.items()
+    }
+    for key in [key.removesuffix("_v") for key in weights if key.endswith(".weight_v")]:
+        if f"{key}_g" in weights:
+            length, direction = weights.pop(f"{key}_g").float(), weights.pop(f"{key}_v").float()
+            axes = [axis for axis in range(direction.ndim) if not length.ndim or length.shape[axis] == 1]
+            weights[key] = direction * length / torch.linalg.vector_norm(direction, dim=axes, keepdim=True)
+        elif f"{key}_orig" in weights:
+            kernel, left, right = (weights.pop(f"{key}_{part}").float() for part in ("orig", "u", "v"))
+            # A transposed convolution is normalised over its second axis; the right reading gives the larger value.
+            matrices = [each.flatten(1) for each in (kernel, kernel.transpose(0, 1)) if len(each) == len(left)]
+            weights[key] = kernel / max(left @ matrix @ right for matrix in matrices)
+    return weights
 
 
-def _mirror(cells: Tensor, width: int, mode: str = "reflect") -> Tensor:
-    return functional.pad(cells, (width,) * 4, mode)
-
-
-def _convolutions(weights: dict[str, Tensor], stem: str) -> list[str]:
-    found = [
-        re.fullmatch(rf"{re.escape(stem)}\.(\d+)\.weight", key) for key, tensor in weights.items() if tensor.ndim == 4
-    ]
-    return [f"{stem}.{index}" for index in sorted(int(match[1]) for match in found if match)]
+def _choices(layers: Layers) -> Iterator[Choices]:
+    if layers.norms_have("running_mean"):
+        yield {
+            "in train mode (each tile's own statistics)": {"mode": "train"},
+            "in eval mode (stored batch statistics)": {"mode": "eval"},
+        }
+    elif layers.norms_have("weight"):
+        widest = max(len(layers.kernel(layer)) for layer in layers.downs)
+        yield {"with instance norm": {"norm": "instance"}} | {
+            f"with group norm in {groups} group{'s' * (groups > 1)}": {"norm": "group", "norm_groups": groups}
+            for groups in GROUPS
+            if groups < widest
+        }
+    else:
+        norms: Choices = {"with instance norm": {"norm": "instance"}, "with no normalisation": {"norm": "none"}}
+        # pix2pix gives its convolutions a bias only where an instance norm follows.
+        usual = list(norms.items())[:: 1 if f"{layers.downs[-1].key}.bias" in layers.weights else -1]
+        yield dict(usual) if layers.has_norms else {"with no normalisation": {"norm": "none"}}
+    dropouts: Choices = {f"with dropout switched {word}": {"dropout": word == "on"} for word in ("off", "on")}
+    if layers.block_dropout:
+        yield dict(reversed(dropouts.items()))
+    elif layers.is_u_net and len(layers.downs) > FIRST_DROPOUT_DEPTH + 1:
+        yield dropouts
+    else:
+        yield {"with no dropout layers": {"dropout": False}}
+    if layers.is_u_net:
+        yield {
+            "with pix2pix's order of skips": {"skip_order": "skip-first"},
+            "with BicycleGAN's order of skips": {"skip_order": "skip-last"},
+        }
+    elif layers.blocks[0][0].position:
+        yield {f"with {padding} padding": {"padding": padding} for padding in ("reflect", "replicate")}
+    if not layers.transposed:
+        methods = ("bilinear", "nearest") if layers.pads_resized else ("nearest", "bilinear")
+        yield {f"with {method} resizing": {"resize": method} for method in (*methods, "bilinear-aligned")}
+    finals = {"tanh": "a final tanh", "none": "no final tanh", "sigmoid": "a final sigmoid", "relu": "a final ReLU"}
+    yield {f"with {words}": {"activation": activation} for activation, words in finals.items()}
 
 
 class Pix2Pix:
     def __init__(self, checkpoint: Checkpoint, name: str) -> None:
-        resnets = [
-            prefix
-            for prefix in checkpoint.prefixes(RESNET_KEY)
-            if any(".conv_block." in key for key in checkpoint.under(f"{prefix}model"))
-        ]
-        prefixes = checkpoint.prefixes(U_NET_KEY) or resnets
-        if not prefixes:
+        self.name, self.checkpoint = name, Checkpoint(_plain_weights(checkpoint.tensors), checkpoint.step)
+        matches = filter(None, map(FIRST_KEY.fullmatch, self.checkpoint.tensors))
+        self.generators = {prefix: self._layers(prefix) for prefix in dict.fromkeys(each[1] or "" for each in matches)}
+        if not self.generators:
             if _is_discriminator(checkpoint):
                 raise NotAGeneratorError(f"{name} is a discriminator.")
-            raise ModelError(
-                f"{name} holds weights for an architecture other than pix2pix's U-Net or ResNet "
-                f"(its first key is '{next(iter(checkpoint.tensors)):.60}'). {EXPORT_RECIPE}"
-            )
-        if len(prefixes) > 1:
-            raise ModelError(
-                f"{name} holds several generators ({', '.join(prefixes)}); save the wanted one's state_dict alone."
-            )
-        self.prefix = prefixes[0]
-        self.weights = {
-            key: tensor.to(
-                torch.float32, memory_format=torch.channels_last if tensor.ndim == 4 else torch.preserve_format
-            )
-            for key, tensor in checkpoint.under(self.prefix).items()
-            if key.startswith("model.")
-        }
-        self.is_u_net = U_NET_KEY in self.weights
-        self.depth = max(key.count("model.") for key in self.weights) - 1 if self.is_u_net else 2
-        dropout = None
-        if not self.is_u_net:
-            block = next(key for key in self.weights if ".conv_block." in key).split(".conv_block.")[0]
-            dropout = _convolutions(self.weights, f"{block}.conv_block")[1].endswith((".6", ".4"))
+            raise self._other_architecture(f"its first key is '{next(iter(checkpoint.tensors)):.60}'")
+        layers = next(iter(self.generators.values()))
         self.about = About(
-            kind="pix2pix U-Net" if self.is_u_net else "pix2pix ResNet",
-            channels=(self.weights["model.model.0.weight" if self.is_u_net else "model.1.weight"].shape[1],),
-            tile=2**self.depth if self.is_u_net else None,
+            kind="pix2pix U-Net" if layers.is_u_net else "pix2pix ResNet",
+            ports=(Port(channels=layers.kernel(layers.first).shape[1]),),
+            multiple=2 ** len(layers.downs),
             tanh=True,
-            dropout=self.is_u_net or dropout,
+            dropout=layers.is_u_net or layers.block_dropout,
             step=checkpoint.step,
         )
 
-    def bind(self, card: Card) -> tuple[Runner, list[str]]:
-        if card.channels != self.about.channels[0]:
-            raise ModelError(
-                f"The card lists {card.channels} channels, but the network takes {self.about.channels[0]}."
+    def _other_architecture(self, sign: str) -> ModelError:
+        return ModelError(
+            f"{self.name} holds weights for an architecture other than pix2pix's U-Net or ResNet ({sign}). "
+            f"{EXPORT_RECIPE}"
+        )
+
+    def _layers(self, prefix: str) -> Layers:
+        weights = {
+            key: tensor.to(
+                torch.float32, memory_format=torch.channels_last if tensor.ndim == 4 else torch.preserve_format
             )
-        if card.tile % 2**self.depth:
-            raise ModelError(
-                f"This {self.about.kind} needs a tile that is a multiple of {2**self.depth}, not {card.tile}."
-            )
-        dropout = bool(card.dropout) if self.is_u_net else bool(self.about.dropout) and card.dropout is not False
-        statistics = "stored batch statistics" if card.mode == "eval" else "each tile's own statistics"
-        assumed = [f"It was run as a {self.about.kind}, with dropout {'on' if dropout else 'off'} and {statistics}."]
-        if self.prefix:
-            assumed.append(
-                f"The {'averaged ' if AVERAGED.search(self.prefix) else ''}weights under '{self.prefix}' were used."
-            )
+            for key, tensor in self.checkpoint.under(prefix).items()
+            if key.startswith("model.")
+        }
+        try:
+            layers = Layers(weights)
+        except (ValueError, IndexError) as error:
+            raise self._other_architecture("its blocks hold other layers") from error
+        if unknown := layers.unknown_keys():
+            raise self._other_architecture(f"it also has '{unknown[0]:.60}'")
+        return layers
+
+    def bind(self, card: Card) -> Runner:
+        prefix = chosen_prefix(list(self.generators), card, self.name)
+        layers = self.generators[prefix]
+        _require_shape(layers, card, self.about.kind)
+        settled, used, modes = {}, [], []
+        for choices in _choices(layers):
+            key = next(iter(next(iter(choices.values()))))
+            stated = (words for words, changes in choices.items() if changes[key] == getattr(card, key))
+            words = next(stated, next(iter(choices)))
+            if card.norm == "group" and key == "norm":
+                groups = card.norm_groups or GROUPS[-1]
+                words = f"with group norm in {groups} group{'s' * (groups > 1)}"
+            settled |= choices.get(words, {})
+            used.append(words)
+            modes += [
+                Mode(words=f"run {other}", changes=changes) for other, changes in choices.items() if other != words
+            ]
+        once = Pass(layers, card.model_copy(update=settled), torch.Generator())
 
         @torch.inference_mode()
-        def run(tiles: np.ndarray, seed: int, draws: int) -> np.ndarray:
-            once = _Pass(
-                self.weights,
-                card.mode == "eval",
-                dropout,
-                card.skip_order != "skip-last",
-                torch.Generator().manual_seed(seed),
-            )
-            forward: Callable[[Tensor], Tensor] = once.u_net if self.is_u_net else once.resnet
-            repeated = torch.from_numpy(tiles).repeat(draws if dropout else 1, 1, 1, 1)
-            batches = repeated.contiguous(memory_format=torch.channels_last).split(max(2, 2**16 // card.tile**2))
-            results = torch.cat([forward(batch) for batch in batches]).unflatten(0, (-1, len(tiles)))
-            return results.expand(draws, -1, -1, -1, -1).numpy()
+        def forward(tiles: np.ndarray) -> np.ndarray:
+            cells = torch.from_numpy(fed(tiles, card.feeds[0])).contiguous(memory_format=torch.channels_last)
+            return once(cells).numpy()
 
-        return run, assumed
+        assumed = (f"It was run as a {self.about.kind}, {', '.join(used[:-1])} and {used[-1]}.", *prefix_note(prefix))
+        return Runner(
+            forward,
+            lambda seed: nullcontext(once.random.manual_seed(seed)),
+            Binding(assumed=assumed, modes=tuple(modes)),
+            batch_size(card),
+            random=bool(once.card.dropout),
+        )
+
+
+def _require_shape(layers: Layers, card: Card, kind: str) -> None:
+    channels, multiple = layers.kernel(layers.first).shape[1], 2 ** len(layers.downs)
+    if card.channels != channels:
+        raise ModelError(f"The card lists {card.channels} channels, but the network takes {channels}.")
+    if len(card.feeds) > 1 or card.feeds[0].factor > 1 or card.feeds[0].scalar:
+        raise ModelError(f'A {kind} takes one input on the output\'s grid; give a coarse one upsample = "nearest".')
+    if any(side % multiple for side in card.shape):
+        raise ModelError(f"This {kind} needs a tile that is a multiple of {multiple}, not {card.tile}.")
 
 
 def _is_discriminator(checkpoint: Checkpoint) -> bool:
