@@ -133,7 +133,8 @@ class Pix2Pix:
         prefix = chosen_prefix(list(self.generators), card, self.name)
         layers = self.generators[prefix]
         _require_shape(layers, card, self.about.kind)
-        settled, used, modes = {}, [], []
+        settled: dict[str, Any] = {}
+        used, modes = [], []
         for choices in _choices(layers):
             key = next(iter(next(iter(choices.values()))))
             stated = (words for words, changes in choices.items() if changes[key] == getattr(card, key))

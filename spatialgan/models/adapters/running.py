@@ -47,6 +47,8 @@ class Opened(Protocol):
 
     def bind(self, card: Card) -> Runner: ...
 
+    def __hash__(self) -> int: ...
+
 
 def batch_size(card: Card) -> int:
     return max(1, BATCH_CELLS // (card.shape[0] * card.shape[1]))
@@ -54,8 +56,15 @@ def batch_size(card: Card) -> int:
 
 def trial_tiles(card: Card, count: int = 1) -> np.ndarray:
     """Made-up conditions of different levels, for finding out how a network behaves."""
-    tiles = np.random.default_rng(0).random((count, card.channels, *card.shape), np.float32)
-    return tiles * np.arange(1, count + 1, dtype=np.float32)[:, None, None, None]
+    random, parts = np.random.default_rng(0), []
+    levels = np.arange(1, count + 1)[:, None, None, None]
+    for spec in card.inputs:
+        cells = random.random((count, 1, *card.shape))
+        one_hot = spec.channels > 1 and not spec.palette
+        classes = (cells**levels * spec.channels).astype(int) == np.arange(spec.channels)[:, None, None]
+        parts.append(classes if one_hot else (cells**2 * levels).repeat(spec.channels, 1))
+    parts.append(np.ones((count, card.area_channel + card.presence_channel, *card.shape)))
+    return np.concatenate(parts, 1, dtype=np.float32)
 
 
 def alike(one: np.ndarray, other: np.ndarray, tolerance: float = 1e-5) -> bool:
