@@ -61,8 +61,12 @@ def settle(page):
         page.wait_for_selector(IDLE, timeout=120_000)
 
 
+def page_link(page, title):
+    return page.locator(".st-key-navigation").get_by_role("link", name=title)
+
+
 def go_to(page, title):
-    page.get_by_test_id("stSidebarNav").get_by_role("link", name=title).click()
+    page_link(page, title).click()
     settle(page)
 
 

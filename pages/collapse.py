@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from spatialgan.dashboard import results, widgets
+from spatialgan.dashboard import address, results, selection, widgets
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
 from spatialgan.diagnostics.preview import noise_by_level
@@ -19,7 +19,8 @@ ANSWERS = {
 }
 
 here = visit()
-found, dataset, path = here.working_conditioning(), here.dataset, here.model_path()
+path = selection.chosen_model()
+found, dataset = here.working_conditioning(), here.dataset
 widgets.headline(ANSWERS[found.noise_verdict])
 st.write(plain(found.noise_evidence))
 
@@ -34,7 +35,7 @@ with st.container(horizontal=True, vertical_alignment="center"):
     widgets.metric("noise ratio", number(found.noise.ratio))
     widgets.metric("noise sensitivity", f"{found.noise.sensitivity:.0%}")
     hint = "Projection with ever more weight on mismatched pairs. A comparison on this data set trains these runs."
-    sweeping = st.toggle("Mismatch sweep", key="mismatch sweep", disabled=not swept, help=hint)
+    sweeping = st.toggle("Mismatch sweep", disabled=not swept, help=hint, **address.kept("mismatch", False, bool))
 if sweeping and swept:
     sweep = assemble(swept, [here.diagnosis(run.model_path) for run in swept], dataset)
     paths["rising mismatch weight"] = mismatch_path(sweep.mismatch_path)

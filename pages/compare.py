@@ -4,11 +4,12 @@ from pathlib import Path
 
 import streamlit as st
 
-from spatialgan.dashboard import results, widgets
+from spatialgan.dashboard import address, results, selection, widgets
 from spatialgan.dashboard.catalogue import brief_names
 from spatialgan.dashboard.job_controls import WORDS, job_controls
-from spatialgan.dashboard.state import choose, visit
+from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
+from spatialgan.dashboard.workspace import is_upload
 from spatialgan.gan.run import Run
 from spatialgan.gan.settings import DEFAULT_STEPS
 from spatialgan.plots import tables
@@ -22,7 +23,7 @@ from spatialgan.workflows.triage import Triage
 
 here = visit()
 dataset = here.dataset
-title = st.empty()
+top, title = st.empty(), st.empty()
 
 
 def show(comparison: Comparison, summary: str) -> None:
@@ -43,7 +44,7 @@ def show(comparison: Comparison, summary: str) -> None:
     if firsts:
         previews = {name: results.preview_of(Path(each.model), dataset) for name, each in firsts.items()}
         widgets.maps(
-            model_maps(dataset, band, previews),
+            model_maps(dataset, band, previews, here.sees_observed),
             "comparison-maps",
             "One sample of each, before any mask, on one colour scale.",
             dataset,
@@ -64,14 +65,22 @@ def show(comparison: Comparison, summary: str) -> None:
 
 
 def picked_models() -> None:
-    kept = st.session_state.get("picked")
-    st.session_state["picked"] = (
-        [name for name in kept if name in here.models]
-        if kept is not None
-        else [here.model_name] * bool(here.model_name)
+    catalogue = here.catalogue
+    offered = here.own_first(
+        [
+            key
+            for key, path in catalogue.models.items()
+            if path.exists() and not results.missing_inputs(path, dataset.names)
+        ]
     )
-    names = st.multiselect("Models", list(here.models), key="picked", max_selections=6, persist_state="session")
-    paths = dict(zip(brief_names(names), (here.models[name] for name in names), strict=True))
+    tied = address.kept("picked", [here.model], list[str])
+    st.session_state["picked"] = [key for key in dict.fromkeys(st.session_state["picked"]) if key in offered][:6]
+    keys = st.multiselect("Models", offered, format_func=widgets.label_with_home, max_selections=6, **tied)
+    here.shown["models"] = keys
+    with top:
+        selection.name_at_top()
+    names = brief_names([catalogue.label(key) for key in keys])
+    paths = dict(zip(names, (catalogue.models[key] for key in keys), strict=True))
     comparison = Comparison(
         entries=tuple(
             Entry(group=name, diagnosis=here.diagnosis(path), metrics=tuple(Run(path.parent).metrics()))
@@ -87,17 +96,31 @@ def live_triage_of(runs: list[Run]) -> results.LiveTriage:
     return results.live_triage([run.model_path for run in runs], dataset)
 
 
+def new_comparison() -> None:
+    with st.form("new comparison", border=False):
+        seeds = st.number_input("Seeds", 1, 20, compare.DEFAULT_SEEDS, help="With one, luck can pass for a difference.")
+        steps = st.number_input("Steps per run", 1, 100_000, DEFAULT_STEPS, 100)
+        pressed = st.form_submit_button("Train the arrangements", type="primary")
+    if pressed:
+        with here.workspace.adding("comparisons", here.data_label, here.data) as entry:
+            jobs.start_comparison(
+                dataset, entry.path, is_upload(dataset.source), here.workspace.quota, seeds=seeds, steps=steps
+            )
+        address.choose(comparison=entry.key)
+
+
 def arrangements() -> None:
     folders = here.made_here(here.catalogue.comparisons)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        folder = folders[widgets.pick("Comparison", list(folders), "comparison", width=300)] if folders else None
-        with st.popover("New comparison", icon=":material/add:", disabled=here.read_only):
-            seeds = st.number_input("Seeds", 3, 20, compare.DEFAULT_SEEDS)
-            steps = st.number_input("Steps per run", 20, 100_000, DEFAULT_STEPS, 100)
-            if st.button("Train the arrangements", type="primary"):
-                started = here.workspace.new_folder("comparisons", dataset.name)
-                jobs.start_comparison(dataset, started, results.is_upload(dataset.source), seeds=seeds, steps=steps)
-                choose(comparison=f"comparison: {started.name}")
+        key = folders and widgets.pick(
+            "Comparison", list(folders), "comparison", width=300, format_func=here.catalogue.label
+        )
+        if not here.read_only:
+            with st.popover("New comparison", icon=":material/add:"), widgets.messages():
+                new_comparison()
+    with top:
+        selection.name_at_top("The runs of", key or None)
+    folder = folders[key] if key else None
     if folder is None:
         with title:
             widgets.headline("No arrangements have been compared on this data set yet.")
@@ -119,6 +142,8 @@ def arrangements() -> None:
 
     def draw() -> None:
         comparison = current()
+        models = (here.catalogue.key_of(Path(entry.diagnosis.model)) for entry in comparison.entries)
+        here.shown.update(comparisons=[str(key)], models=list(filter(None, models)))
         if (folder / "status.json").is_file() and job.status().state != "finished":
             with st.container(horizontal=True, vertical_alignment="center"):
                 st.caption(
@@ -137,10 +162,5 @@ def arrangements() -> None:
 
 
 modes = {"Arrangements": arrangements, "My own pick": picked_models}
-st.session_state.setdefault("comparing", "Arrangements")
-modes[
-    st.segmented_control(
-        "Compare", list(modes), key="comparing", required=True, persist_state="session", label_visibility="collapsed"
-    )
-    or "Arrangements"
-]()
+tied = address.kept("comparing", "Arrangements", fits=modes.__contains__)
+modes[st.segmented_control("Compare", list(modes), required=True, label_visibility="collapsed", **tied) or ""]()

@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from spatialgan.dashboard import remedy, results, widgets
+from spatialgan.dashboard import address, remedy, results, selection, widgets
 from spatialgan.dashboard.card_form import card_form
-from spatialgan.dashboard.state import choose, visit
+from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
 from spatialgan.diagnostics.verdicts import VERDICTS
 from spatialgan.models.loading import card_beside
@@ -16,7 +16,7 @@ from spatialgan.report.templates import shapes_table
 from spatialgan.workflows.demo import EXAMPLES
 
 here = visit()
-path, dataset = here.model_path(), here.dataset
+path, dataset = selection.chosen_model(), here.dataset
 title = st.empty()
 found = here.conditioning()
 if not found and here.diagnosis().draft_card and not here.read_only:
@@ -37,8 +37,8 @@ with st.container(horizontal=True, vertical_alignment="center"):
         with st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="right", width="content"):
             st.caption("Try an example:", width="content")
             for name in EXAMPLES:
-                if st.button(name, type="tertiary", disabled=here.model_name == f"demo: {name}"):
-                    choose(model=f"demo: {name}")
+                if st.button(name, type="tertiary", disabled=here.model == f"demo: {name}"):
+                    address.choose(model=f"demo: {name}")
 
 words, picture = st.columns([5, 6], gap="medium") if found else (st.container(), None)
 if found and picture:
@@ -70,7 +70,7 @@ st.html(shapes_table(verdict))
 
 if found:
     widgets.section("Where it puts things")
-    maps = model_maps(dataset, band, {"generated": results.preview_of(path, dataset)})
+    maps = model_maps(dataset, band, {"generated": results.preview_of(path, dataset)}, here.sees_observed)
     widgets.maps(maps, "maps", "One sample. Drag to zoom all the maps together.", dataset)
 
     widgets.section("Other checks", "These stand apart from the verdict, which is about conditioning alone.")
@@ -98,7 +98,7 @@ if found:
     widgets.bullets([*diagnosis.evidence[3:], *diagnosis.assumptions])
 
 if card_beside(path) and not diagnosis.training and not here.read_only:
-    editor = st.expander("Edit the card", key=f"edit {results.model_stamp(path)}", on_change="rerun")
+    editor = st.expander("Edit the card", **address.kept("card", False, bool))
     if editor.open:
         with editor, widgets.messages():
             card_form(path)

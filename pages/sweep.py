@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import streamlit as st
 
-from spatialgan.dashboard import results, widgets
+from spatialgan.dashboard import address, results, selection, widgets
 from spatialgan.dashboard.painting import paint
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
@@ -15,8 +15,11 @@ from spatialgan.plots.curves import level_order, response_figure, sweep_figure
 from spatialgan.plots.maps import tile_maps
 from spatialgan.plots.panels import top_of
 
+MODES = ["Sweep a level", "Paint on the map"]
+
 here = visit()
-found, dataset, path = here.working_conditioning(), here.dataset, here.model_path()
+path = selection.chosen_model()
+found, dataset = here.working_conditioning(), here.dataset
 generator = results.generator_of(path)
 places = {f"tile {number}": window for number, window in enumerate(busy_tiles(generator, dataset), 1)}
 
@@ -30,7 +33,7 @@ def explore() -> None:
             widgets.pick("Place", list(places), "tile", help="Real tiles, from the busiest down.", width=130)
         ]
         hint = "The noise stays fixed until you change this."
-        seed = st.number_input("Noise seed", 0, 9999, key="noise", bind="query-params", width=130, help=hint)
+        seed = widgets.whole_number("Noise seed", "noise", 0, 9999, width=130, help=hint)
     finding, sweep = found.covariates[band], results.sweep_of(path, dataset, band, window, seed)
     tile, output_of = dataset.study.mosaic.tiles([window]), partial(tile_sample, generator, dataset, seed=seed)
     original = output_of(tile)
@@ -38,18 +41,18 @@ def explore() -> None:
     with title:
         widgets.headline(sweep.finding(finding.name))
 
-    sweeping, painting = st.tabs(["Sweep a level", "Paint on the map"], key="sweep mode", on_change="rerun")
+    sweeping, painting = st.tabs(MODES, **address.kept("mode", MODES[0], fits=MODES.__contains__))
     if painting.open:
         with painting:
-            paint(tile, str(window), band, original, output_of, top)
+            paint(tile, "_".join(map(str, window)), band, original, output_of, top)
         return
     with sweeping:
         labels = [sweep.labels[level] for level in level_order(sweep.expected or sweep.generated, finding.categorical)]
         middle = middle_square(generator.card.tile)
-        if st.session_state.get("level") not in labels:
-            st.session_state["level"] = sweep.furthest_from(np.nan_to_num(original)[middle].mean())
+        furthest = sweep.furthest_from(np.nan_to_num(original)[middle].mean())
+        tied = address.kept("level", furthest, fits=labels.__contains__)
         if len(labels) > 1:
-            st.select_slider("Set the middle of the tile to", labels, key="level", format_func=plain)
+            st.select_slider("Set the middle of the tile to", labels, format_func=plain, **tied)
         level = sweep.labels.index(st.session_state["level"])
         changed = edited(tile, band, sweep.values[level], middle)
         outputs = {"output as it is": original, "output after the edit": output_of(changed)}

@@ -2,10 +2,10 @@
 
 import streamlit as st
 
-from spatialgan.dashboard import widgets
+from spatialgan.dashboard import address, selection, widgets
 from spatialgan.dashboard.job_controls import WORDS, job_controls
 from spatialgan.dashboard.run_form import run_form
-from spatialgan.dashboard.state import choose, visit
+from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
 from spatialgan.gan.run import Run
 from spatialgan.plots.curves import forming_figure
@@ -13,24 +13,36 @@ from spatialgan.plots.training import losses_figure, scores_figure
 
 here = visit()
 dataset = here.dataset
+runs = {key: Run(folder) for key, folder in here.made_here(here.catalogue.runs).items()}
+name = here.catalogue.holding(here.model, here.made_here(here.catalogue.runs)) or next(iter(runs), "")
+selection.name_at_top("Model", name)
 title = st.empty()
-
 
 if not here.read_only:
     with st.container(border=True), widgets.messages():
         run_form()
-runs = {name: Run(folder) for name, folder in here.made_here(here.catalogue.runs).items()}
 if not runs:
     with title:
-        widgets.headline(f"Nothing has been trained on {dataset.name} yet.")
+        widgets.headline(f"Nothing has been trained on {here.data_label} yet.")
     st.stop()
 with st.container(horizontal=True):
-    name = widgets.pick("Run", list(runs), "run", width=300)
+    st.session_state["run"] = name
+    st.selectbox(
+        "Run",
+        list(runs),
+        format_func=here.catalogue.label,
+        key="run",
+        width=300,
+        on_change=lambda: address.put(model=st.session_state["run"]),
+    )
     covariate = dataset.covariates[widgets.pick_covariate()]
 run = runs[name]
+here.shown.update(runs=[name], models=[name])
 at_first = run.status()
 with title:
-    widgets.headline(f"The run '{run.folder.name}' {WORDS['running' if at_first.active else at_first.state]}.")
+    widgets.headline(
+        f"The run '{here.catalogue.name(name)}' {WORDS['running' if at_first.active else at_first.state]}."
+    )
 
 
 def draw() -> None:
@@ -44,7 +56,7 @@ def draw() -> None:
         if run.model_path.is_file() and st.button(
             "Open its diagnosis", type="secondary" if status.active else "primary"
         ):
-            choose("Diagnosis", model=name)
+            address.choose("diagnosis", model=name)
     if plan.note:
         st.caption(plain(plan.note))
     if probe := next((entry["sweeps"] for entry in metrics if "sweeps" in entry), None):

@@ -10,8 +10,8 @@ import plotly.graph_objects as go
 import pytest
 from PIL import Image, ImageColor
 from streamlit.testing.v1 import AppTest
+from streamlit.util import calc_hash
 
-from spatialgan.dashboard.router import PAGES
 from spatialgan.dashboard.uploads import save_uploads
 from spatialgan.dashboard.workspace import Workspace
 from spatialgan.models.loading import load_card
@@ -33,17 +33,16 @@ OPENINGS = {
 }
 
 
-@pytest.mark.parametrize("name", [name for name, _ in PAGES.values()])
-def test_each_page_opens_with_its_answer_and_valid_figures(name):
-    script = f"""
-import runpy
-from spatialgan.dashboard import launch, sidebar, state
+def open_page(name, **address):
+    app = AppTest.from_string("import app; app.main()", default_timeout=120)
+    app.query_params.update(address)
+    app._page_hash = calc_hash(name)  # AppTest.switch_page needs a script file
+    return app.run()
 
-state.begin_visit()
-sidebar.show("{name}")
-runpy.run_path(str(launch.app_script().parent / "pages" / "{name}.py"))
-"""
-    app = AppTest.from_string(script, default_timeout=120).run()
+
+@pytest.mark.parametrize("name", OPENINGS)
+def test_each_page_opens_with_its_answer_and_valid_figures(name):
+    app = open_page(name)
     wait_for(lambda: app.exception or app.error or OPENINGS[name] in app.run().title[0].value)
     assert (list(app.exception), list(app.error)) == ([], [])
     assert OPENINGS[name] in app.title[0].value
@@ -60,7 +59,7 @@ class Upload(io.BytesIO):
 
 def test_uploads_stay_in_their_folder_and_sidecars_are_emptied(tmp_path):
     names = ["../../a.onnx", "/etc/b.toml", "C:\\x\\..\\c.tif", "run/.spatialgan", "run/c.tif.MSK"]
-    saved = save_uploads(map(Upload, names), tmp_path / "in", keep_folders=True)
+    saved = save_uploads([*map(Upload, names)], tmp_path / "in", Workspace(tmp_path).quota, skip=1)
     assert sorted(path for path in tmp_path.rglob("*") if path.is_file()) == sorted(saved)
     assert all(path.resolve().is_relative_to(tmp_path / "in") and not path.name.startswith(".") for path in saved)
     assert [path.read_bytes() for path in saved] == [b"content"] * 3 + [b""] * 2
@@ -72,7 +71,7 @@ def test_uploads_stay_in_their_folder_and_sidecars_are_emptied(tmp_path):
 def test_runs_with_one_name_get_their_own_folders_and_clearing_spares_the_users(tmp_path):
     workspace = Workspace(tmp_path)
     with ThreadPoolExecutor(8) as pool:
-        folders = set(pool.map(lambda _: workspace.new_folder("runs", "same"), range(16)))
+        folders = set(pool.map(lambda _: workspace.add("runs", "same").path, range(16)))
     assert len(folders) == 16
     (tmp_path / "runs" / "mine").mkdir()
     workspace.clear()

@@ -54,9 +54,13 @@ def app(
     workspace: Annotated[Path | None, Option(help="The folder for uploads, runs and cached results.")] = None,
     factory: Factory = None,
     serve: Annotated[
-        str | None, Option(metavar="HOST", help="Serve a team under this host name, each visitor apart.")
+        str | None, Option(metavar="HOST", help="Serve a team under this host name, with a token, each visitor apart.")
     ] = None,
     address: Annotated[str | None, Option(help="With --serve, the address to listen on; by default all.")] = None,
+    quota: Annotated[
+        float | None,
+        Option(min=0.001, max=1e6, metavar="GB", help="With --serve, each visitor's disk space; by default 5."),
+    ] = None,
 ) -> None:
     """Open the dashboard."""
     from spatialgan.dashboard.launch import launch
@@ -67,7 +71,7 @@ def app(
     }.items():
         if value:
             os.environ[name] = str(value)
-    launch(port, serve, address)
+    launch(port, serve, address, quota)
 
 
 @commands.command()

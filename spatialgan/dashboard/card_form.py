@@ -1,5 +1,6 @@
 """The form that stands in for an external model's card."""
 
+import difflib
 import re
 from pathlib import Path
 from typing import Any, get_args
@@ -7,9 +8,11 @@ from typing import Any, get_args
 import streamlit as st
 
 from spatialgan import limits
-from spatialgan.dashboard import results, widgets
+from spatialgan.dashboard import address, results, widgets
+from spatialgan.dashboard.model_upload import add_with_card
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
+from spatialgan.dashboard.workspace import is_upload
 from spatialgan.diagnostics.preview import busy_tiles, tile_sample
 from spatialgan.errors import ModelError
 from spatialgan.models.card import Card, InputSpec, Transform
@@ -69,6 +72,27 @@ def card_form(path: Path) -> None:
         _preview_and_save(path, load_card(draft.model_dump() | values))
 
 
+def match_inputs(path: Path, key: str) -> None:
+    """For a data set that has the model's covariates under other names."""
+    here, card = visit(), results.card_of(path)
+    assert card is not None
+    names, missing = here.dataset.names, results.missing_inputs(path, here.dataset.names)
+    free = [name for name in names if name.casefold() not in {spec.covariate.casefold() for spec in card.inputs}]
+    if len(free) < len(missing):
+        return
+    widgets.section("Or is it here under another name?")
+    matched = {}
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        for name in missing:
+            close = [free.index(each) for each in difflib.get_close_matches(name, free, 1)]
+            matched[name] = st.selectbox(plain(f"{name} is"), free, next(iter(close), None), width=240)
+        if st.button("Add a copy of the model with these names", disabled=not all(matched.values())):
+            for index, spec in enumerate(card.inputs):
+                card = card.with_input(index, covariate=matched.get(spec.covariate, spec.covariate))
+            entry = add_with_card(path, card, f"{here.catalogue.name(key)} for {here.data_label}")
+            address.choose(model=entry.key)
+
+
 def _input_row(spec: InputSpec, key: str) -> dict[str, Any]:
     values = spec.model_dump()
     with st.container(horizontal=True, vertical_alignment="bottom", border=True):
@@ -118,10 +142,10 @@ def _preview_and_save(path: Path, card: Card) -> None:
     )
     with st.container(horizontal=True):
         if st.button("Save the card and diagnose", type="primary"):
-            if path.with_suffix(".toml").exists() and not results.is_upload(path):
+            if path.with_suffix(".toml").exists() and not is_upload(path):
                 raise ModelError(
                     f"{path.stem}.toml is your own file, so it is not replaced; download this card instead."
                 )
             write_whole(path.with_suffix(".toml"), card.as_toml())
-            st.rerun()
+            address.choose(card=None)
         widgets.download("Download the card", card.as_toml(), f"{path.stem}.toml")

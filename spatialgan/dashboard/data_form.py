@@ -7,8 +7,8 @@ from typing import Any, get_args
 
 import streamlit as st
 
-from spatialgan.dashboard import widgets
-from spatialgan.dashboard.state import choose, visit
+from spatialgan.dashboard import address, widgets
+from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
 from spatialgan.dashboard.uploads import DATA_SUFFIXES, safe_name, save_uploads
 from spatialgan.data.dataset import Dataset
@@ -37,7 +37,7 @@ def data_form() -> None:
         path = Path(load_dataset(typed).source)
         here.workspace.link(path)
         st.session_state["data uploads"] += 1
-        choose(data=str(path))
+        address.choose(data=str(path))
     usable = [upload for upload in uploads if Path(safe_name(upload.name)).suffix.lower() in DATA_SUFFIXES]
     if len(usable) < len(uploads):
         st.caption(
@@ -49,8 +49,8 @@ def data_form() -> None:
     if identities != [upload.file_id for upload in usable] or not folder.is_dir():
         if folder:
             shutil.rmtree(folder, ignore_errors=True)
-        folder = here.workspace.new_folder("staging", str(usable[0].file_id))
-        save_uploads(usable, folder)
+        folder = here.workspace.add("staging", "My data").path
+        save_uploads(usable, folder, here.workspace.quota)
         st.session_state["staged"] = ([upload.file_id for upload in usable], folder)
 
     given = sorted((path.name for path in folder.glob("*.toml")), key=lambda name: name != "dataset.toml")
@@ -70,16 +70,12 @@ def data_form() -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         spec = spec.model_copy(update={"name": st.text_input("Name", spec.name or "My data", width=300) or "My data"})
         if st.button("Save this data set", type="primary"):
-            home = here.workspace.new_folder("data", str(spec.name))
-            shutil.copytree(folder, home, dirs_exist_ok=True)
+            home = here.workspace.add("data", str(spec.name)).path
+            shutil.copytree(folder, home, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
             write_whole(home / "dataset.toml", spec.as_toml())
             shutil.rmtree(folder)
             st.session_state["data uploads"] += 1
-            choose(
-                data=next(
-                    name for name, place in here.workspace.catalogue().datasets.items() if Path(place).parent == home
-                )
-            )
+            address.choose(data=home.name)
         widgets.download("Download the dataset file", spec.as_toml(), "dataset.toml")
 
 

@@ -28,5 +28,5 @@ def job_controls(run: Run) -> None:
     if status.active and st.button("Stop", icon=":material/stop:"):
         jobs.stop(run)
     if status.state in ("stopped", "interrupted", "failed") and st.button("Resume", icon=":material/play_arrow:"):
-        jobs.resume(run)
+        jobs.resume(run, visit().workspace.quota)
         st.rerun()

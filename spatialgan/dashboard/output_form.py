@@ -1,62 +1,88 @@
-"""Choosing what to generate, writing it, and offering the files."""
+"""Choosing what to generate, writing it, and offering the files, now and later."""
 
+from datetime import datetime
 from pathlib import Path
 
 import streamlit as st
 
 from spatialgan import limits
-from spatialgan.dashboard import results, widgets
+from spatialgan.dashboard import address, results, widgets
 from spatialgan.dashboard.state import visit
-from spatialgan.dashboard.text import progress_bar
+from spatialgan.dashboard.text import plain, progress_bar
+from spatialgan.dashboard.workspace import Entry
 from spatialgan.data.dataset import Dataset
 from spatialgan.generation.region import generate
+from spatialgan.workflows.quota import in_words
 
 POINTS = {"none": None, "CSV": "points.csv", "GeoPackage": "points.gpkg"}
+LAYERS = ("one per sample", "mean and quantiles")
 QUANTILES = (0.05, 0.5, 0.95)
+MOST_LISTED = 10
 
 
 def output_form(path: Path, dataset: Dataset, seed: int) -> None:
+    here = visit()
     widgets.section("Write files")
     with st.container(horizontal=True, vertical_alignment="bottom"):
         summary = (
-            st.selectbox(
-                "Bands", ("one per sample", "mean and quantiles"), width=170, help="The quantiles are 5%, 50% and 95%."
-            )
-            != "one per sample"
+            widgets.pick("Bands", LAYERS, "layers", width=190, help="The quantiles are 5%, 50% and 95%.") != LAYERS[0]
         )
-        samples = st.number_input("Samples", 2 if summary else 1, limits.SAMPLES, 32 if summary else 1, width=110)
-        points = POINTS[st.selectbox("Points", list(POINTS), disabled=summary, width=110)] if not summary else None
+        samples = widgets.whole_number(
+            "Samples", "samples", 1 + summary, limits.SAMPLES, 32 if summary else 1, width=130
+        )
+        points = None if summary else POINTS[widgets.pick("Points", list(POINTS), "points", width=130)]
         total = st.number_input(
             "Known total",
             1.0,
             value=None,
             format="%g",
             placeholder="none",
-            width=120,
+            width=130,
             help="Scale each sample to add up to this.",
-        )
-        key = (
-            f"generated {(path, results.model_stamp(path), dataset.fingerprint, seed, summary, samples, points, total)}"
+            **address.kept("total", None, float, lambda total: total is None or 1 <= total < 1e15),
         )
         pressed = st.button("Generate", type="primary")
-    if pressed:
-        folder = visit().workspace.new_folder("outputs", dataset.name)
-        with progress_bar() as progress:
-            st.session_state[key] = generate(
-                results.generator_of(path),
-                dataset,
-                folder / "samples.tif",
-                samples=samples,
-                seed=seed,
-                points=folder / points if points else None,
-                quantiles=QUANTILES if summary else None,
-                total=total,
-                factory=results.factory(),
-                progress=progress,
-            )
-    if made := st.session_state.get(key):
-        st.success(f"A sample adds up to {sum(made.totals) / samples:,.0f} on average.")
-        with st.container(horizontal=True):
-            for label, file in (("GeoTIFF", made.path), ("Points", made.points)):
-                if file:
-                    widgets.download(label, Path(file).read_bytes, Path(file).name)
+    if not pressed:
+        return
+    with here.workspace.adding("outputs", here.data_label, here.data) as entry, progress_bar() as progress:
+        made = generate(
+            results.generator_of(path),
+            dataset,
+            entry.path / "samples.tif",
+            samples=samples,
+            seed=seed,
+            points=entry.path / points if points else None,
+            quantiles=QUANTILES if summary else None,
+            total=total,
+            factory=results.factory(),
+            progress=here.workspace.quota.guarding(progress),
+        )
+        here.workspace.quota.require_room()
+        what = f"{'Mean and quantiles of ' * summary}{samples} sample{'s' * (samples > 1)}, seed {seed}."
+        words = f"{what} A sample adds up to {sum(made.totals) / samples:,.0f} on average."
+        entry.update(details={"model": here.model, "words": words})
+
+
+def earlier_outputs() -> None:
+    """This data set's, newest first, each with the model that made it."""
+    here = visit()
+    outputs = [
+        entry
+        for entry in here.workspace.entries()
+        if entry.part == "outputs" and entry.record.dataset in (here.data, None)
+    ]
+    for entry in outputs[:MOST_LISTED]:
+        model = entry.record.details.get("model")
+        maker = f" by {here.catalogue.label(model)}" if model else ""
+        when = datetime.fromtimestamp(entry.made).strftime("%d %b, %H:%M")
+        with st.container(horizontal=True, vertical_alignment="center", border=True):
+            words = plain(f"{entry.record.details.get('words', '')} {when}, {in_words(entry.size())}.")
+            st.markdown(f"**{plain(entry.name + maker)}**  \n{words}", width="stretch")
+            downloads(entry)
+    if len(outputs) > MOST_LISTED:
+        widgets.link("workspace", f"{len(outputs) - MOST_LISTED} more in the workspace")
+
+
+def downloads(entry: Entry) -> None:
+    for file in sorted(entry.path.glob("[!.]*"), reverse=True):
+        widgets.download(file.name, file.read_bytes, file.name, key=f"download {file}")

@@ -3,10 +3,11 @@
 import os
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 
-from spatialgan.dashboard.workspace import MARK
+from spatialgan.dashboard.workspace import is_upload
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import DEMO, load_dataset
 from spatialgan.data.spec import DatasetSpec
@@ -17,13 +18,14 @@ from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.ground import all_ground
 from spatialgan.diagnostics.preview import Preview, preview_map
 from spatialgan.diagnostics.sweep import Sweep, measure_sweep
-from spatialgan.errors import DataError, NotAGeneratorError
+from spatialgan.errors import DataError, ModelError, NotAGeneratorError
 from spatialgan.models.adapters.sandbox import Sandbox
-from spatialgan.models.loading import SUFFIXES, card_beside, load_model
+from spatialgan.models.card import Card
+from spatialgan.models.loading import SUFFIXES, card_beside, load_card, load_model
+from spatialgan.models.native import is_native, load_native
 from spatialgan.models.sampler import Sampler
 from spatialgan.parsing import read_toml
 from spatialgan.records import Progress
-from spatialgan.storage import workspace_folder
 from spatialgan.workflows import demo, jobs
 from spatialgan.workflows.examination import Examination, PassedOver
 from spatialgan.workflows.live import Live
@@ -49,11 +51,35 @@ def model_stamp(path: Path) -> Stamp:
     return stamp(path, card_beside(path))
 
 
-def is_upload(path: str | Path) -> bool:
-    """What was uploaded may name no file outside its own folder."""
-    return Path(path).is_relative_to(workspace_folder()) and any(
-        (parent / MARK).exists() for parent in Path(path).parents
-    )
+def covariates_of(source: str) -> list[str]:
+    """Without reading the data. A dataset file that has become unreadable has none."""
+    try:
+        if source == DEMO:
+            return load_dataset(source).names
+        return [each.name for each in read_toml(Path(source), DatasetSpec, DataError).covariates]
+    except DataError:
+        return []
+
+
+def card_of(path: Path) -> Card | None:
+    """None if there is none that can be read, which the diagnosis then reports."""
+    return _card(path, model_stamp(path))
+
+
+@lru_cache(maxsize=1024)
+def _card(path: Path, _: Stamp) -> Card | None:
+    with suppress(ModelError):
+        if path.suffix.lower() in SUFFIXES and (card := card_beside(path)):
+            return load_card(card)
+        if is_native(path):
+            return load_native(path).card
+    return None
+
+
+def missing_inputs(path: Path, names: Sequence[str]) -> list[str]:
+    """The covariates that a model takes and a data set lacks."""
+    card, known = card_of(path), {name.casefold() for name in names}
+    return [spec.covariate for spec in (card.inputs if card else ()) if spec.covariate.casefold() not in known]
 
 
 def dataset_of(source: str) -> Dataset:

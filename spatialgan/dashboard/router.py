@@ -5,14 +5,15 @@ from pathlib import Path
 import streamlit as st
 
 PAGES = {
-    "Diagnosis": ("diagnosis", "stethoscope"),
-    "Response sweep": ("sweep", "tune"),
-    "Collapse": ("collapse", "blur_on"),
-    "Compare": ("compare", "compare_arrows"),
-    "Triage": ("triage", "checklist"),
-    "Data": ("data", "map"),
-    "Train": ("train", "play_circle"),
-    "Generate": ("generate", "scatter_plot"),
+    "diagnosis": ("Diagnosis", "stethoscope"),
+    "sweep": ("Response sweep", "tune"),
+    "collapse": ("Collapse", "blur_on"),
+    "compare": ("Compare", "compare_arrows"),
+    "triage": ("Triage", "checklist"),
+    "data": ("Data", "map"),
+    "train": ("Train", "play_circle"),
+    "generate": ("Generate", "scatter_plot"),
+    "workspace": ("Workspace", "folder"),
 }
 BLANK = {"xaxis": {"visible": False}, "yaxis": {"visible": False}}
 LOGO = (
@@ -24,30 +25,36 @@ LOGO = (
 
 
 def route(folder: Path) -> None:
-    st.set_page_config(page_title="spatialgan", page_icon="🏘️", layout="wide", initial_sidebar_state=250)
+    st.set_page_config(page_title="spatialgan", page_icon="🏘️", layout="wide", initial_sidebar_state=260)
     st.logo(LOGO, size="large")
     pages = {
-        title: st.Page(folder / f"{name}.py", title=title, icon=f":material/{icon}:")
-        for title, (name, icon) in PAGES.items()
+        name: st.Page(folder / f"{name}.py", title=title, icon=f":material/{icon}:")
+        for name, (title, icon) in PAGES.items()
     }
     st.session_state["pages"] = pages
-    current = st.navigation(list(pages.values()))
+    # The sidebar has its own links, since Streamlit's would drop the selection from the address.
+    current = st.navigation(list(pages.values()), position="hidden")
     # Navigation would fetch the page's Material icon from the web as the favicon.
     st.set_page_config(page_title=f"{current.title} · spatialgan", page_icon="🏘️")
     waiting, choices, blank = st.empty(), st.sidebar.container(), st.sidebar.empty()
-    if "visit" not in st.session_state:
+    before = st.session_state.get("visit")
+    if before is None:
         waiting.caption("Loading…")
         # An empty chart makes the browser load plotly now, while the server is still busy.
         blank.plotly_chart({"data": [{}], "layout": BLANK}, height=10, config={"staticPlot": True})
     # Imported here, so that the server answers before the package has loaded.
-    from spatialgan.dashboard import results, sidebar, state, widgets
+    from spatialgan.dashboard import address, results, sidebar, state, widgets
 
     waiting.empty()
+    page, view_before = current.url_path or "diagnosis", address.view() if before else {}
     with widgets.messages():
-        state.begin_visit()
+        here = state.begin_visit(page)
         with choices:
-            sidebar.show(current.url_path)
-        current.run()
-        if state.visit().on_demo:
+            sidebar.show(page, before, view_before)
+        if here.share and page not in here.share.pages:
+            widgets.headline("This share link does not open this page.")
+        else:
+            current.run()
+        if here.on_demo:
             results.diagnose_ahead()
     blank.empty()

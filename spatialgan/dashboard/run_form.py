@@ -4,9 +4,10 @@ from typing import Any, get_args
 
 import streamlit as st
 
-from spatialgan.dashboard import remedy, results
-from spatialgan.dashboard.state import choose, visit
+from spatialgan.dashboard import address, remedy
+from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
+from spatialgan.dashboard.workspace import is_upload
 from spatialgan.gan.settings import DEFAULT_STEPS, TrainSettings
 from spatialgan.models.card import Arrangement
 from spatialgan.workflows import jobs
@@ -15,12 +16,12 @@ from spatialgan.workflows import jobs
 def run_form() -> None:
     here = visit()
     dataset = here.dataset
-    start, origin = st.session_state.get("advised", (TrainSettings(), None))
+    start, origin = remedy.advised_settings()
     if origin:
-        st.info(f"These settings are the remedy for {plain(origin)}.", icon=":material/build:")
+        st.info(f"These settings are the remedy for {plain(here.catalogue.label(origin))}.", icon=":material/build:")
     settings: dict[str, Any] = {}
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        name = st.text_input("Run name", "remedy" if origin else dataset.name, width=170)
+        name = st.text_input("Run name", "remedy" if origin else here.data_label, width=170)
         hint = "Where the condition enters: the generator alone, both networks' inputs, or the discriminator's score."
         settings["arrangement"] = st.selectbox(
             "Arrangement", get_args(Arrangement), get_args(Arrangement).index(start.arrangement), help=hint, width=150
@@ -48,12 +49,11 @@ def run_form() -> None:
             settings["projection"] = st.selectbox(
                 "Projection", ("per-cell", "pooled"), int(start.projection == "pooled")
             )
-            settings["holdout"] = st.slider("Ground held out", 0.0, 0.5, start.holdout, 0.01, format="percent")
+            settings["holdout"] = st.slider("Area held out", 0.0, 0.5, start.holdout, 0.01, format="percent")
             settings["seed"] = st.number_input("Seed", 0, 2**32 - 1, start.seed)
         if st.button("Start training", type="primary", icon=":material/play_arrow:"):
-            folder = here.workspace.new_folder("runs", name)
-            if origin:
-                remedy.remember_origin(folder, origin)
-            jobs.start_run(dataset, folder, results.is_upload(dataset.source), **settings)
-            st.session_state.pop("advised", None)
-            choose(run=f"run: {folder.name}")
+            with here.workspace.adding("runs", name, here.data) as entry:
+                if origin:
+                    remedy.remember_origin(entry.path, origin)
+                jobs.start_run(dataset, entry.path, is_upload(dataset.source), here.workspace.quota, **settings)
+            address.choose(model=entry.key, remedy=None)

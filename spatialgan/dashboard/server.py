@@ -1,32 +1,19 @@
-"""What the server does around the pages: warming up, and telling visitors apart."""
+"""What the server does around the pages: it guards the door, and warms up."""
 
 import gc
 import importlib
-import secrets
+import os
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
+import streamlit as st
 from starlette.middleware import Middleware
-from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
-from starlette.requests import Request
-from starlette.responses import Response
 
-COOKIE = "spatialgan_visitor"
-YEAR = 365 * 24 * 3600
+from spatialgan.dashboard import access
 
-
-async def _give_cookie(request: Request, call_next: RequestResponseEndpoint) -> Response:
-    response = await call_next(request)
-    if COOKIE not in request.cookies and "text/html" in response.headers.get("content-type", ""):
-        response.set_cookie(
-            COOKIE, secrets.token_urlsafe(32), YEAR, httponly=True, samesite="lax", secure=request.url.scheme == "https"
-        )
-    return response
-
-
-MIDDLEWARE = [Middleware(BaseHTTPMiddleware, dispatch=_give_cookie)]
+MIDDLEWARE = [Middleware(access.Gate)]
 
 
 def _warm_up() -> None:
@@ -43,5 +30,8 @@ def _warm_up() -> None:
 
 @asynccontextmanager
 async def lifespan(app: Any) -> AsyncIterator[None]:
+    if (token := access.token()) and not os.environ.get("SPATIALGAN_TOKEN"):
+        host, port = st.get_option("browser.serverAddress"), st.get_option("server.port")
+        print(f"\n  Access token: {token}\n  Open http://{host}:{port}/?token={token}\n", flush=True)
     threading.Thread(target=_warm_up, daemon=True).start()
     yield

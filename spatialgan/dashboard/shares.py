@@ -1,42 +1,45 @@
 """Read-only links. Each is a file, named by its token, that lists what the link opens."""
 
-import json
 import re
 import secrets
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from spatialgan.dashboard.catalogue import Catalogue
-from spatialgan.errors import DataError
+from pydantic import ValidationError
+
+from spatialgan.records import Result
 from spatialgan.storage import workspace_folder, write_whole
 
 
-def _shares_folder() -> Path:
-    return workspace_folder() / "shares"
+class Share(Result):
+    owner: Path
+    shown: dict[str, dict[str, str]]  # for each part of the catalogue, its keys and what they stand for
+    view: dict[str, Any]
+    pages: tuple[str, ...] = ("diagnosis", "sweep", "collapse", "compare", "triage", "data", "train", "generate")
+    observed: bool = True  # whether maps of the observed data are shown
+
+    def save(self) -> str:
+        """Returns the link's unguessable token."""
+        token = secrets.token_urlsafe(24)
+        write_whole(_path(token), self.model_dump_json())
+        return token
 
 
-def save_share(owner: Path, shown: Catalogue, view: dict[str, Any]) -> str:
-    """An unguessable token for reading just these things, with the view to open them in."""
-    token = secrets.token_urlsafe(24)
-    stored = {"owner": str(owner), "shown": asdict(shown), "view": view}
-    write_whole(_shares_folder() / f"{token}.json", json.dumps(stored, default=str))
-    return token
+def _path(token: str) -> Path:
+    return workspace_folder() / "shares" / f"{token}.json"
 
 
-def revoke_shares(owner: Path) -> None:
-    for share in _shares_folder().glob("*.json"):
-        if json.loads(share.read_text())["owner"] == str(owner):
-            share.unlink()
+def open_share(token: str) -> Share | None:
+    try:
+        return Share.model_validate_json(_path(token).read_bytes()) if re.fullmatch(r"[\w-]{32}", token) else None
+    except (OSError, ValidationError):
+        return None
 
 
-def open_share(token: str) -> tuple[Catalogue, dict[str, Any]]:
-    path = _shares_folder() / f"{token}.json"
-    if not re.fullmatch(r"[\w-]{32}", token) or not path.is_file():
-        raise DataError("This share link is not known here; it may have been cleared.")
-    stored = json.loads(path.read_text())
-    datasets = stored["shown"].pop("datasets")
-    return Catalogue(
-        datasets,
-        **{part: {name: Path(place) for name, place in named.items()} for part, named in stored["shown"].items()},
-    ), stored["view"]
+def shares_of(owner: Path) -> dict[str, Share]:
+    shares = {path.stem: open_share(path.stem) for path in _path("").parent.glob("*.json")}
+    return {token: share for token, share in shares.items() if share and share.owner == owner}
+
+
+def revoke(token: str) -> None:
+    _path(token).unlink(missing_ok=True)

@@ -1,103 +1,89 @@
-"""Who is visiting, and what they have chosen."""
+"""Who is visiting, what they have chosen, and what the page shows."""
 
-import os
 import secrets
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NoReturn, cast
+from typing import cast
 
 import streamlit as st
 
-from spatialgan.dashboard import results
+from spatialgan.dashboard import access, address, results
 from spatialgan.dashboard.catalogue import Catalogue
-from spatialgan.dashboard.server import COOKIE
-from spatialgan.dashboard.shares import open_share
+from spatialgan.dashboard.shares import Share, open_share
 from spatialgan.dashboard.text import progress_bar
 from spatialgan.dashboard.workspace import Workspace
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import DEMO
 from spatialgan.diagnostics.conditioning import Conditioning
 from spatialgan.diagnostics.diagnosis import Diagnosis
-from spatialgan.errors import ModelError
+from spatialgan.errors import DataError, ModelError
 from spatialgan.storage import fingerprint, workspace_folder
-
-LOOPBACK = ("127.0.0.1", "localhost", "::1")
-# The widgets that make up a view, which a share link restores.
-VIEW_KEYS = (
-    "data",
-    "model",
-    "covariate",
-    "level",
-    "noise",
-    "tile",
-    "sweep mode",
-    "strokes",
-    "comparing",
-    "comparison",
-    "picked",
-    "folder",
-    "verdicts",
-    "search",
-    "run",
-    "mismatch sweep",
-    "seed",
-)
 
 
 @dataclass(frozen=True)
 class Visit:
     workspace: Workspace
     catalogue: Catalogue
-    read_only: bool
-    may_browse: bool  # may name paths on the server's machine
+    data: str  # the keys in the address, which may name nothing that is here
+    model: str | None
+    share: Share | None = None
+    shown: dict[str, Sequence[str]] = field(default_factory=dict)  # keys by part; all that a share link will open
+
+    @property
+    def read_only(self) -> bool:
+        return self.share is not None
+
+    @property
+    def may_browse(self) -> bool:
+        """Whether this visitor may name paths on the server's machine."""
+        return not self.read_only and not access.is_served()
+
+    @property
+    def sees_observed(self) -> bool:
+        return self.share is None or self.share.observed
 
     @property
     def source(self) -> str:
-        """The chosen data set's file, or the word for the town."""
-        return self.catalogue.datasets[st.session_state["data"]]
+        """The chosen data set's file, or the word for a built-in one."""
+        if self.data not in self.catalogue.datasets:
+            raise DataError(f"There is no data set '{self.data}' here; choose one in the sidebar.")
+        return self.catalogue.datasets[self.data]
 
     @property
     def dataset(self) -> Dataset:
         return results.dataset_of(self.source)
 
     @property
+    def data_label(self) -> str:
+        return self.catalogue.label(self.data)
+
+    @property
     def on_demo(self) -> bool:
-        return self.source == DEMO
-
-    def offered(self, named: dict[str, Path]) -> dict[str, Path]:
-        """What was trained on this data set comes first, and on another last. The town's models stay with the town."""
-
-        def distance(name: str) -> int:
-            trained_on = self.catalogue.trained_on.get(name.split("/")[0])
-            if name.startswith("demo: examples") or trained_on == self.source:
-                return 0
-            return 1 if trained_on is None else 2
-
-        return {
-            name: named[name] for name in sorted(named, key=distance) if self.on_demo or not name.startswith("demo: ")
-        }
+        return self.catalogue.datasets.get(self.data) == DEMO
 
     def made_here(self, named: dict[str, Path]) -> dict[str, Path]:
-        """Those runs or comparisons that were trained on the current data set."""
-        return {name: folder for name, folder in named.items() if self.catalogue.trained_on[name] == self.source}
+        """Those that belong to the current data set."""
+        return {key: named[key] for key in self.catalogue.at_home(named, self.data)}
 
-    @property
-    def models(self) -> dict[str, Path]:
-        return self.offered(self.catalogue.models)
+    def own_first(self, keys: Sequence[str]) -> list[str]:
+        """This data set's come first, and the many models inside folders last."""
+        return sorted(keys, key=lambda key: (self.catalogue.is_inner(key), self.catalogue.home(key) != self.data))
 
-    @property
-    def model_name(self) -> str | None:
-        name: str | None = st.session_state.get("model")
-        return name if name in self.models else None
+    def with_model(self, model: str | None) -> dict[str, str | None]:
+        """The selection that choosing this model makes: it brings its data set."""
+        return {"data": self.catalogue.home(model or "") or self.data, "model": model}
+
+    def with_data(self, data: str) -> dict[str, str | None]:
+        """The selection that choosing this data set makes: it brings the model that was last open on it."""
+        last = st.session_state.get("last models", {}).get(data)
+        known = last in self.catalogue.models and self.catalogue.home(last) == data
+        return {"data": data, "model": last if known else self.catalogue.first_model(data)}
 
     def model_path(self) -> Path:
-        """The chosen model; with none, the page ends here by saying how to get one."""
-        if self.model_name is None:
-            st.title("There is no model for this data set yet.")
-            st.write("Train one in seconds, or add your own under **Add a model** in the sidebar.")
-            st.page_link(page("Train"), label="Train a model", icon=":material/arrow_forward:")
-            st.stop()
-        return self.models[self.model_name]
+        if self.model not in self.catalogue.models:
+            raise ModelError(f"There is no model '{self.model}' here; choose one in the sidebar.")
+        return self.catalogue.models[self.model]
 
     def diagnosis(self, path: Path | None = None) -> Diagnosis:
         live = results.live_diagnosis(path or self.model_path(), self.dataset)
@@ -116,46 +102,48 @@ class Visit:
             return found
         raise ModelError(f"{self.diagnosis().advice.cause} The Diagnosis page has more.")
 
-    def name_of(self, path: Path) -> str | None:
-        return next((name for name, known in self.workspace.catalogue().models.items() if known == path), None)
 
-
-def is_shared() -> bool:
-    return bool(os.environ.get("SPATIALGAN_SHARED")) or st.get_option("server.address") not in LOOPBACK
-
-
-def begin_visit() -> Visit:
-    state = st.session_state
-    folder = workspace_folder()
-    if is_shared():
-        identity = st.context.cookies.get(COOKIE) or state.setdefault("anonymous", secrets.token_hex(32))
-        folder = folder / "visitors" / fingerprint(identity)[:32]
-    workspace = Workspace(folder)
-    if token := st.query_params.get("share") or state.get("share"):
-        catalogue, view = open_share(token)
-        if state.get("share") != token:
-            state.update(view | {"share": token})
-        if st.query_params.get("share") != token:
-            st.query_params["share"] = token
+def _own_workspace() -> Workspace:
+    if not access.is_served():
+        return Workspace(workspace_folder())
+    if not access.holds_token(st.context.cookies):
+        raise DataError("This needs the server's access token; a share link opens only its own view.")
+    if access.has_login():
+        if not st.user.is_logged_in:
+            st.title("Log in to use this dashboard.", anchor=False)
+            st.button("Log in", type="primary", on_click=st.login)
+            st.stop()
+        identity = fingerprint(str(st.user["iss"]), str(st.user["sub"]))
     else:
-        catalogue = workspace.catalogue()
-    state.update(state.pop("chosen", {}))
-    state["visit"] = Visit(workspace, catalogue, read_only=bool(token), may_browse=not token and not is_shared())
+        cookie = st.context.cookies.get(access.VISITOR)
+        identity = fingerprint(cookie or st.session_state.setdefault("anonymous", secrets.token_hex(32)))
+    return Workspace(workspace_folder() / "visitors" / identity[:32], access.quota_bytes())
+
+
+def begin_visit(page: str) -> Visit:
+    address.enter(page)
+    share = None
+    if (token := st.query_params.get("share")) is not None:
+        if not (share := open_share(token)):
+            raise DataError("This share link is not known here; it may have been revoked.")
+        workspace = Workspace(share.owner, limit=0)
+        catalogue = Catalogue.of(workspace).only(share.shown)
+        if not catalogue.datasets:
+            raise DataError("What this link showed has been removed.")
+        if "data" not in st.query_params:
+            address.put(**share.view)
+    else:
+        workspace = _own_workspace()
+        catalogue = Catalogue.of(workspace)
+    model = address.read("model")
+    data = address.read("data") or catalogue.home(model or "") or next(iter(catalogue.datasets))
+    model = model or catalogue.first_model(data)
+    address.put(data=data, model=model)
+    st.session_state.setdefault("last models", {})[data] = model
+    st.session_state["visit"] = Visit(workspace, catalogue, data, model, share)
     return visit()
 
 
 def visit() -> Visit:
     current: Visit = st.session_state["visit"]
     return current
-
-
-def page(title: str) -> Any:
-    return st.session_state["pages"][title]
-
-
-def choose(then: str | None = None, **choices: Any) -> NoReturn:
-    """Set widgets before they are next drawn, and go to the page `then` or draw this one again."""
-    st.session_state["chosen"] = choices
-    if then:
-        st.switch_page(page(then))
-    st.rerun()

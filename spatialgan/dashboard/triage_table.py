@@ -5,8 +5,8 @@ from pathlib import Path
 
 import streamlit as st
 
-from spatialgan.dashboard import remedy, widgets
-from spatialgan.dashboard.state import choose, visit
+from spatialgan.dashboard import address, remedy, widgets
+from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.verdicts import labelled
@@ -20,7 +20,7 @@ ROW_HEIGHT, MOST_ROWS = 40, 10
 
 
 def triage_table(shown: Sequence[Diagnosis], names: Mapping[str, str]) -> None:
-    openable = {path: name for name, path in visit().models.items()}
+    openable = {path: name for name, path in visit().catalogue.models.items()}
     rows = [
         summary_row(each)
         | {
@@ -53,7 +53,7 @@ def triage_table(shown: Sequence[Diagnosis], names: Mapping[str, str]) -> None:
         key=f"rows {key}",
     )
     if click := st.session_state.get(f"open {key}"):
-        choose("Diagnosis", model=openable.get(Path(shown[click["row"]].model)))
+        address.choose("diagnosis", model=openable.get(Path(shown[click["row"]].model)))
 
     ticked = shown[next(iter(event["selection"]["rows"]), 0)]
     with st.container(border=True):
@@ -67,4 +67,4 @@ def triage_table(shown: Sequence[Diagnosis], names: Mapping[str, str]) -> None:
             if st.button(
                 "Open its diagnosis", key=f"diagnose {ticked.model}", disabled=Path(ticked.model) not in openable
             ):
-                choose("Diagnosis", model=openable[Path(ticked.model)])
+                address.choose("diagnosis", model=openable[Path(ticked.model)])

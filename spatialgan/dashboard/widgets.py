@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from spatialgan.dashboard import results
+from spatialgan.dashboard import address, results
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
 from spatialgan.data.dataset import Dataset
@@ -109,13 +109,27 @@ def side_by_side(levels: Sequence[str] = ()) -> Sequence[DeltaGenerator]:
     return st.columns(2, gap="medium") if fits_across(levels) else (st.container(), st.container())
 
 
+def link(page: str, label: str | None = None, **more: Any) -> None:
+    st.page_link(st.session_state["pages"][page], label=label, query_params=address.of_page(page), **more)
+
+
+def label_with_home(key: str) -> str:
+    """Choosing a thing brings its data set, so another data set's things say whose they are."""
+    here = visit()
+    home, label = here.catalogue.home(key), here.catalogue.label(key)
+    return label if home in (None, here.data) else f"{label} ({here.catalogue.label(home)})"
+
+
 def pick(label: str, options: Sequence[str], key: str, default: str | None = None, **more: Any) -> str:
-    """A choice that survives page changes, and gives way when it is no longer on offer."""
-    if st.session_state.get(key) not in options:
-        wanted = st.query_params.get(key)
-        st.session_state[key] = wanted if wanted in options else default or options[0]
-    chosen: str = st.selectbox(label, options, key=key, bind="query-params", **more)
+    """A choice that is kept in the address, and gives way when it is no longer on offer."""
+    tied = address.kept(key, default if default in options else options[0], fits=options.__contains__)
+    chosen: str = st.selectbox(label, options, **tied | more)
     return chosen
+
+
+def whole_number(label: str, key: str, least: int, most: int, default: int | None = None, **more: Any) -> int:
+    tied = address.kept(key, least if default is None else default, int, lambda value: least <= value <= most)
+    return int(st.number_input(label, least, most, **tied, **more))
 
 
 def pick_covariate(found: Conditioning | None = None, **more: Any) -> int:
@@ -137,7 +151,7 @@ def download(label: str, content: Callable[[], str | bytes] | str, file_name: st
 def report_button(result: Diagnosis | Comparison | Triage, model: Path | None = None) -> None:
     dataset = visit().dataset
     with st.popover("Report", icon=":material/description:"):
-        observed = st.checkbox(
+        observed = visit().sees_observed and st.checkbox(
             "Include maps of the observed data", help="They can be sensitive, so they are left out unless you ask."
         )
 

@@ -36,12 +36,12 @@ def model_maps(dataset: Dataset, band: int, previews: Mapping[str, Preview], obs
     return panels_figure(panels, *((2, 300) if len(panels) in (2, 4) else (3, 250)), first.grid)
 
 
-def data_maps(dataset: Dataset, band: int, overlay: bool = False) -> go.Figure:
+def data_maps(dataset: Dataset, band: int, overlay: bool = False, observed: bool = True) -> go.Figure:
     """A covariate and the target. With `overlay`, also one over the other, where a shift between them would show."""
     shown = mapped_window(dataset)
     scene = dataset.part(shown)
     panels = [covariate_panel(dataset, band, scene.covariates[band])]
-    if dataset.target:
+    if dataset.target and observed:
         total = scene.target.sum(0)
         top, forbidden = top_of(total), scene.forbidden & scene.inside
         if overlay:

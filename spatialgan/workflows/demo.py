@@ -19,7 +19,7 @@ class Example:
     reverses_classes: bool = False
 
 
-FIRST_EXAMPLE = "flat"
+FIRST = ("demo: flat",)  # the model that each built-in data set opens on
 EXAMPLES = {
     "healthy": Example("Trained on the town with the default settings. No fault was put in."),
     "flat": Example(

@@ -20,7 +20,9 @@ from spatialgan.data.loading import load_dataset
 from spatialgan.errors import RunError, SpatialGanError
 from spatialgan.gan.run import Plan, Run, Status, record_process
 from spatialgan.gan.settings import TrainSettings
+from spatialgan.records import no_progress
 from spatialgan.storage import workspace_folder, write_whole
+from spatialgan.workflows.quota import Quota
 
 REQUEST = ".request.json"
 NICENESS = 10
@@ -45,7 +47,7 @@ def diagnose_ahead(folders: list[Path], dataset: str) -> int:
     return detach("spatialgan", "diagnose", *map(str, folders), "--data", dataset, "--workers", "1", "--json")
 
 
-def start_run(dataset: Dataset, folder: Path, confined: bool, **settings: Any) -> Run:
+def start_run(dataset: Dataset, folder: Path, confined: bool, quota: Quota | None = None, **settings: Any) -> Run:
     run = Run(folder)
     dataset.require_target()
     run.save_plan(
@@ -53,13 +55,13 @@ def start_run(dataset: Dataset, folder: Path, confined: bool, **settings: Any) -
             dataset=dataset.source, dataset_fingerprint=dataset.fingerprint, settings=TrainSettings.checked(**settings)
         )
     )
-    return _launch(run, {"dataset": dataset.source, "confined": confined})
+    return _launch(run, {"dataset": dataset.source, "confined": confined}, quota)
 
 
-def start_comparison(dataset: Dataset, folder: Path, confined: bool, **options: Any) -> Run:
+def start_comparison(dataset: Dataset, folder: Path, confined: bool, quota: Quota | None = None, **options: Any) -> Run:
     """The comparison's folder has a status like a run's."""
     dataset.require_target()
-    return _launch(Run(folder), {"dataset": dataset.source, "confined": confined, "compare": options})
+    return _launch(Run(folder), {"dataset": dataset.source, "confined": confined, "compare": options}, quota)
 
 
 def dataset_behind(folder: Path) -> str | None:
@@ -70,10 +72,10 @@ def dataset_behind(folder: Path) -> str | None:
     return None
 
 
-def resume(run: Run) -> Run:
+def resume(run: Run, quota: Quota | None = None) -> Run:
     if run.status().active:
         raise RunError(f"{run.folder.name} is still going.")
-    return _launch(run, json.loads((run.folder / REQUEST).read_text()))
+    return _launch(run, json.loads((run.folder / REQUEST).read_text()), quota)
 
 
 def stop(run: Run) -> None:
@@ -89,8 +91,10 @@ def stop(run: Run) -> None:
         run.save_status(status.model_copy(update={"state": "stopped"}))
 
 
-def _launch(run: Run, request: dict[str, Any]) -> Run:
-    write_whole(run.folder / REQUEST, json.dumps(request))
+def _launch(run: Run, request: dict[str, Any], quota: Quota | None) -> Run:
+    quota = quota or Quota(folder=run.folder)
+    quota.require_room()
+    write_whole(run.folder / REQUEST, json.dumps(request | {"quota": quota.as_json()}))
     run.stop_path.unlink(missing_ok=True)
     run.save_status(run.status().model_copy(update={"state": "queued", "message": ""}))
     with (run.folder / ".log").open("ab") as log:
@@ -127,20 +131,21 @@ def _work(run: Run) -> None:
                 run.save_status(run.status().model_copy(update={"state": "stopped"}))
             return
         dataset = load_dataset(request["dataset"], request["confined"])
+        quota = Quota.model_validate(request["quota"])
         if "compare" in request:
             from spatialgan.workflows.compare import compare
 
             compare(
                 dataset,
                 run.folder,
-                progress=lambda _, doing: run.save_status(Status(state="running", message=doing)),
+                progress=quota.guarding(lambda _, doing: run.save_status(Status(state="running", message=doing))),
                 **request["compare"],
             )
             run.save_status(Status(state="finished"))
         else:
             from spatialgan.gan.loop import train
 
-            train(dataset, run.folder, resume=True)
+            train(dataset, run.folder, resume=True, progress=quota.guarding(no_progress))
 
 
 if __name__ == "__main__":
