@@ -25,7 +25,7 @@ def locate(name: str, folder: Path, confined: bool, others: Sequence[str] = ()) 
     """If `confined`, only files within `folder`. Uploads may lose their outer folders, so those may be left off."""
     if not confined:
         path = Path(name).expanduser()
-        if files := _matches(folder, path.as_posix()):
+        if files := matches(folder, path.as_posix()):
             return files
         if (folder / path).is_dir():
             raise DataError(f"The dataset file names the folder {name}; name its files, as in {path.name}/*.png.")
@@ -36,12 +36,12 @@ def locate(name: str, folder: Path, confined: bool, others: Sequence[str] = ()) 
         tail = "/".join(parts[start:])
         if start and any(other != name and f"/{other}".endswith(f"/{tail}") for other in others):
             break  # two different files would become one
-        if files := _matches(folder, tail):
+        if files := matches(folder, tail):
             return files
     raise DataError(f"The dataset file names {name}, which was not uploaded.")
 
 
-def _matches(folder: Path, pattern: str) -> Files:
+def matches(folder: Path, pattern: str) -> Files:
     path = folder / pattern
     if "*" not in pattern:
         return {"": path} if path.is_file() or (path.suffix.lower() == ".zarr" and path.is_dir()) else {}

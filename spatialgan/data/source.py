@@ -149,8 +149,11 @@ class Source:
         ]
 
 
-def codes_of_colours(cells: np.ndarray, colours: Mapping[Colour, int], name: str) -> np.ndarray:
-    """(3, rows, columns) to (1, rows, columns). Blends along edges, as JPEG and resizing leave, take the nearest."""
+def codes_of_colours(cells: np.ndarray, colours: Mapping[Colour, int], name: str | None = None) -> np.ndarray:
+    """(3, rows, columns) to (1, rows, columns). Blends along edges, as JPEG and resizing leave, take the nearest.
+
+    Given the file's `name`, a flat patch of a colour that is not among `colours` is refused.
+    """
     packed = np.tensordot([65536, 256, 1], np.nan_to_num(cells[:3]).round().clip(0, 255).astype(np.int32), 1)
     distinct, which = np.unique(packed, return_inverse=True)
     shades = np.stack([distinct >> 16, distinct >> 8 & 255, distinct & 255], 1)
@@ -158,7 +161,7 @@ def codes_of_colours(cells: np.ndarray, colours: Mapping[Colour, int], name: str
     distances = (shades**2).sum(1)[:, None] - 2 * shades @ known.T + (known**2).sum(1)
     present = np.isfinite(cells[:3]).all(0)
     strange = (distances.min(1) > COLOUR_TOLERANCE**2)[which] & present
-    if strange.any() and min(packed.shape) >= 3:
+    if name and strange.any() and min(packed.shape) >= 3:
         around = np.lib.stride_tricks.sliding_window_view(packed, (3, 3))[strange[1:-1, 1:-1]]
         if len(flat := around[np.ptp(around, axis=(1, 2)) == 0]):
             raise DataError(f"{name} holds the colour #{flat[0, 0, 0]:06x}, which its legend lacks; add it there.")

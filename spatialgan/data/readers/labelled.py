@@ -69,9 +69,13 @@ def _packing(array: "xr.DataArray") -> tuple[float, float]:
     return float(array.encoding.get("scale_factor", 1)), float(array.encoding.get("add_offset", 0))
 
 
+def is_dated(coordinate: "xr.DataArray") -> bool:
+    return _dates(coordinate.values.ravel()[:1]) is not None
+
+
 def named_axis(array: "xr.DataArray", dimension: Any) -> Axis | None:
     attributes = array[dimension].attrs if dimension in array.coords else {}
-    if dimension in array.coords and _dates(array[dimension].values) is not None:
+    if dimension in array.coords and is_dated(array[dimension]):
         return "scene"
     for axis, (letter, pattern) in CF_AXES.items():
         said = (str(attributes.get(key, "")) for key in ("units", "standard_name"))

@@ -1,0 +1,119 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import xarray as xr
+from affine import Affine
+from PIL import Image
+
+import spatialgan
+from spatialgan.data.samples import open_samples
+from spatialgan.data.windows import Window
+from spatialgan.errors import DataError
+from tests.making import covariate, north_up, write_raster, write_toml
+
+MEMBERS = np.random.default_rng(0).normal(size=(4, 6, 20, 24)).astype("float32")  # stored south first
+PLACES = {"time": pd.date_range("2020-01-01", periods=6), "lat": 40 + np.arange(20) / 4, "lon": np.arange(24) / 4 - 3}
+LABELLED = xr.DataArray(MEMBERS, {"member": range(4)} | PLACES, name="t")
+
+
+@pytest.fixture(scope="module")
+def stack():
+    return spatialgan.dataset_from_arrays({"a": LABELLED[0]}, LABELLED[1], kind="continuous")
+
+
+def everything(saved, dataset):
+    return np.stack([saved.read(dataset.grid.whole, scene) for scene in range(len(dataset.scenes))], 1)
+
+
+def saved_as(way, folder):
+    path = folder / f"samples.{way.split()[0]}"
+    match way:
+        case "array":
+            return MEMBERS
+        case "tensor with a band":
+            return torch.tensor(MEMBERS[:, :, None], requires_grad=True)
+        case "bands last":
+            return MEMBERS[..., None]
+        case "xarray in another order":
+            return LABELLED.rename(member="sample").transpose("lon", "time", "sample", "lat")[:, ::-1, :, ::-1]
+        case "npy":
+            np.save(path, MEMBERS)
+        case "npz":
+            np.savez(path, truth=MEMBERS[0], fake=MEMBERS, lat=PLACES["lat"])
+        case "pt":
+            torch.save({"samples": torch.tensor(MEMBERS), "step": 3}, path)
+        case "nc with more times and longitudes to 360":
+            more = LABELLED.reindex(time=pd.date_range("2019-12-29", periods=12))
+            more.assign_coords(lon=more.lon % 360).to_dataset().assign(observed=LABELLED[0]).to_netcdf(path)
+        case "zarr":
+            LABELLED.rename(member="draw").to_zarr(path, consolidated=False)
+        case "h5":
+            xr.DataArray(MEMBERS, name="x").to_netcdf(path, engine="h5netcdf")
+        case "tif":
+            write_raster(path, MEMBERS, Affine(0.25, 0, -3.125, 0, 0.25, 39.875), "EPSG:4326")
+    return path
+
+
+@pytest.mark.parametrize(
+    "way",
+    [
+        *("array", "tensor with a band", "bands last", "xarray in another order"),
+        *("npy", "npz", "pt", "nc with more times and longitudes to 360", "zarr", "h5", "tif"),
+    ],
+)
+def test_every_way_of_saving_gives_the_same_members(stack, tmp_path, way):
+    saved = open_samples(saved_as(way, tmp_path), stack)
+    assert (saved.members, saved.bands, bool(saved.fingerprint)) == (4, 1, any(tmp_path.iterdir()))
+    np.testing.assert_array_equal(everything(saved, stack)[:, :, 0], MEMBERS[:, :, ::-1])
+    assert np.isnan(saved.read(Window(-2, 0, 4, 4), 3)[:, :, :2]).all()
+
+
+def test_one_member_needs_no_axis(stack):
+    for samples in (MEMBERS[1], LABELLED[1]):
+        saved = open_samples(samples, stack)
+        np.testing.assert_array_equal(saved.read(stack.grid.whole, 2)[0], stack.read(stack.grid.whole, 2).target)
+
+
+@pytest.mark.parametrize(
+    ("samples", "message"),
+    [
+        (MEMBERS[:, :5], r"needs \(members, 6 scenes, 20 rows, 24 columns\)"),
+        (MEMBERS.swapaxes(0, 1), r"the shape is \(6, 4, 20, 24\)"),
+        (LABELLED[:, 1:], r"lacks 1 of the 6 scenes of Arrays \(2020-01-01\)"),
+        (LABELLED.assign_coords(lat=LABELLED.lat + 1), "save the samples on the data set's grid"),
+        ("nowhere.npy", "no samples at nowhere.npy"),
+    ],
+)
+def test_a_mismatch_is_named(stack, samples, message):
+    with pytest.raises(DataError, match=message):
+        open_samples(samples, stack)
+
+
+def test_a_geotiff_of_several_bands_and_byte_members(tmp_path):
+    counts = np.random.default_rng(0).poisson(2, (2, 2, 20, 24)).astype("uint8")
+    write_raster(tmp_path / "target.tif", counts[0])
+    write_raster(tmp_path / "a.tif", MEMBERS[0, 0])
+    file = write_toml(tmp_path / "d.toml", target={"path": "target.tif"}, covariates=[covariate("a")])
+    dataset = spatialgan.load_dataset(file)
+    saved = open_samples(write_raster(tmp_path / "s.tif", counts, north_up()), dataset)
+    np.testing.assert_array_equal(saved.read(dataset.grid.whole), counts)
+    with pytest.raises(DataError, match="not whole samples"):
+        open_samples(tmp_path / "a.tif", dataset)
+
+
+def test_probabilities_and_colours_become_codes(tmp_path):
+    index = np.random.default_rng(0).integers(0, 3, (3, 20, 24))
+    codes, palette = np.array([10, 20, 30]), np.array([[255, 0, 0], [0, 90, 200], [250, 250, 250]], "uint8")
+    Image.fromarray(palette[index[0]]).save(tmp_path / "target.png")
+    np.save(tmp_path / "a.npy", MEMBERS[0, 0])
+    (tmp_path / "legend.csv").write_text("code,label,color\n10,a,#ff0000\n20,b,#005ac8\n30,c,#fafafa\n")
+    target = {"path": "target.png", "legend": "legend.csv"}
+    dataset = spatialgan.load_dataset(
+        write_toml(tmp_path / "d.toml", target=target, covariates=[covariate("a", path="a.npy")])
+    )
+    shares = np.moveaxis(np.eye(3)[index] * 0.7 + 0.1, -1, 1)
+    for samples in (codes[index], shares, palette[index], np.moveaxis(palette[index], -1, 1) / 127.5 - 1):
+        np.testing.assert_array_equal(open_samples(samples, dataset).read(dataset.grid.whole)[:, 0], codes[index])
+    for one in (shares[0], tmp_path / "target.png"):
+        np.testing.assert_array_equal(open_samples(one, dataset).read(dataset.grid.whole)[:, 0], codes[index[:1]])
