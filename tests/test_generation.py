@@ -16,7 +16,7 @@ from spatialgan import Workers
 from spatialgan.data.windows import Window
 from spatialgan.errors import OutputError
 from spatialgan.models.encoding import encode
-from tests.making import export_town_process, read_raster, run_command, write_raster, write_town
+from tests.making import export_town_process, read_raster, write_raster, write_town
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +91,7 @@ def test_mean_and_quantiles_are_those_of_the_samples(examples, town, tmp_path):
     np.testing.assert_allclose(summary, [samples.mean(0), np.median(samples, 0)], rtol=1e-6)
 
 
-def test_unfamiliar_ground_is_reported_with_its_area(examples, town, tmp_path):
+def test_unfamiliar_covariates_are_reported_with_its_area(examples, town, tmp_path):
     landuse, distance = town.study.mosaic.covariates.copy()
     landuse[:10, :100], distance[-20:, :100] = 9, 1e5
     other = spatialgan.dataset_from_arrays(
@@ -114,32 +114,56 @@ def test_external_models_generate_too(town, tmp_path):
     np.testing.assert_array_equal(counts, made(model, town, tmp_path, "b.tif"))
 
 
-def test_each_attribute_gets_its_bands_and_its_points(tmp_path):
+def test_each_band_gets_its_layers_and_its_points(tmp_path):
     dataset = World(KINDS["two attributes"], 50).dataset
     run = spatialgan.train(dataset, tmp_path / "run", steps=40)
     counts = made(run.folder, dataset, tmp_path, points=tmp_path / "p.csv")
     assert pd.read_csv(tmp_path / "p.csv").category.value_counts().sort_index().tolist() == counts.sum((1, 2)).tolist()
 
 
-def test_a_full_disk_leaves_no_output(examples, tmp_path):
+@pytest.mark.parametrize(("out", "points"), [("out.tif", None), ("out.nc", None), ("out.tif", "points.gpkg")])
+def test_a_full_disk_is_named_and_leaves_no_output(examples, town, tmp_path, out, points):
     resource = pytest.importorskip("resource")
+    model, before = spatialgan.load_model(examples["healthy"]), resource.getrlimit(resource.RLIMIT_FSIZE)
+    made(model, town, tmp_path, out, points=points and tmp_path / points)  # so that nothing is left to import
+    kept = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000 if points else 60_000, before[1]))
+    try:
+        with pytest.raises(OutputError, match=f"Cannot write .*{points or out}: File too large"):
+            made(model, town, tmp_path, out, samples=4, points=points and tmp_path / points, overwrite=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == kept
 
-    def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
 
-    done = run_command(
-        "generate",
-        examples["healthy"],
-        "--data",
-        "demo",
-        "--out",
-        tmp_path / "out.tif",
-        "--samples",
-        4,
-        preexec_fn=small_disk,
-    )
-    assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
-    assert "Cannot write" in done.stderr and "Traceback" not in done.stderr
+def test_inputs_are_never_outputs_and_leftovers_go(examples, tmp_path, monkeypatch):
+    file = write_town(tmp_path)
+    houses = (tmp_path / "houses.tif").read_bytes()
+    for out, points in (("houses.tif", None), ("landuse.tif", None), ("new.tif", tmp_path / "landuse_legend.csv")):
+        with pytest.raises(OutputError, match="is an input"):
+            made(examples["healthy"], file, tmp_path, out, points=points, overwrite=True)
+    assert (tmp_path / "houses.tif").read_bytes() == houses
+    stale = [tmp_path / name for name in ("out.tif.ovr", "out.tif.aux.xml", ".partial-0123abcd.tif")]
+    for path in stale:
+        path.touch()
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert spatialgan.generate(examples["healthy"], file, "~/out.tif").path == str(tmp_path / "out.tif")
+    assert not any(path.exists() for path in stale)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"seed": -1}, "seed: input should be greater than or equal to 0, not -1"),
+        ({"samples": 0}, "samples: input should be"),
+        ({"name": "out.png"}, "must end in .tif or .tiff or .nc, unlike out.png"),
+        ({"quantiles": [0.5]}, "needs several samples"),
+        ({"zone_totals": "people"}, "--zones"),
+    ],
+)
+def test_impossible_requests_are_refused_plainly(examples, town, tmp_path, options, message):
+    with pytest.raises(OutputError, match=message):
+        made(examples["healthy"], town, tmp_path, **options)
 
 
 def square_but_die_once(number, mark):

@@ -104,9 +104,7 @@ def train(
     mismatch_weight: Annotated[float | None, Option(help="By default 0.25; always 0 for generator-only.")] = None,
     paired_weight: Annotated[float | None, Option(help="By default 100, or 0 for generator-only.")] = None,
     paired_loss: Annotated[Literal["likelihood", "l1"] | None, Option(help="By default likelihood.")] = None,
-    holdout: Annotated[
-        float | None, Option(help="The share of ground kept for the diagnosis; by default 0.12.")
-    ] = None,
+    holdout: Annotated[float | None, Option(help="The share of cells kept for the diagnosis; by default 0.12.")] = None,
     seed: Annotated[int | None, Option(help="By default 0.")] = None,
     steps: Annotated[int | None, Option(help="By default 1000.")] = None,
     seconds: Annotated[float | None, Option(help="Train for this long instead of a number of steps.")] = None,
@@ -260,7 +258,7 @@ def compare(
 def generate(
     model: Annotated[Path, Argument(metavar="MODEL")],
     data: Data,
-    out: Annotated[Path, Option(metavar="FILE.tif", help="The GeoTIFF, with one band per sample.")],
+    out: Annotated[Path, Option(metavar="FILE", help="A .tif with one band per sample, or a .nc with one variable.")],
     samples: int = 1,
     seed: Seed = 0,
     points: Annotated[Path | None, Option(help="Also write the counts as points, to a .csv or .gpkg file.")] = None,
@@ -269,6 +267,10 @@ def generate(
     ] = None,
     mean: Annotated[bool, Option("--mean", help="Write the samples' mean instead.")] = False,
     total: Annotated[float | None, Option(help="Scale each sample to this total.")] = None,
+    zones: Annotated[Path | None, Option(metavar="FILE", help="Polygons of districts.")] = None,
+    zone_totals: Annotated[
+        str | None, Option(metavar="COLUMN", help="Make each sample meet this column of the zones exactly.")
+    ] = None,
     card: Card = None,
     factory: Factory = None,
     overwrite: Overwrite = False,
@@ -291,6 +293,8 @@ def generate(
             points=points,
             quantiles=quantile or ([] if mean else None),
             total=total,
+            zones=zones,
+            zone_totals=zone_totals,
             card=card,
             factory=factory,
             overwrite=overwrite,
@@ -300,10 +304,7 @@ def generate(
         )
     for remark in made.notes:
         terminal.note(remark)
-    terminal.say(
-        f"Wrote {len(made.bands)} band(s) to {made.path}; a sample adds "
-        f"up to {sum(made.totals) / samples:,.0f} on average."
-    )
+    terminal.say(f"Wrote {len(made.bands):,} layer(s) to {made.path}. {made.summary}")
 
 
 @commands.command()

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from spatialgan.data.dataset import Dataset
+from spatialgan.data.targets import Count
 from spatialgan.errors import DataError
 from spatialgan.gan.blueprint import design_architecture, design_card
 from spatialgan.gan.discriminator import Discriminator, squares
@@ -32,6 +33,8 @@ JITTER_PER_CHANNEL, MOST_JITTER = 40.0, 0.5
 class Trainer:
     def __init__(self, dataset: Dataset, settings: TrainSettings) -> None:
         dataset.require_target()
+        if not isinstance(dataset.target, Count):
+            raise DataError('Our network makes counts only; set kind = "count" if the target adds up over cells.')
         self.dataset, self.settings, self.step = dataset, settings, 0
         self.split = split_cells(dataset, settings.holdout, settings.fits_likelihood)
         if not dataset.study.mosaic.total[self.split.training].any():

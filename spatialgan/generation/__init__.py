@@ -1,1 +1,1 @@
-"""Samples over a whole region, window by window, into GeoTIFFs and point files."""
+"""Samples over a whole region, window by window, into GeoTIFF, netCDF and point files."""

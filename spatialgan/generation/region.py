@@ -1,39 +1,55 @@
 """Generating over a data set's whole grid."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import rasterio
-import rasterio.windows
 
-from spatialgan import limits
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import DatasetLike, load_dataset
+from spatialgan.data.targets import Categorical, Count, TargetKind
 from spatialgan.data.windows import Window
 from spatialgan.diagnostics.novelty import describe_novelty
-from spatialgan.errors import DataError, OutputError
-from spatialgan.generation.geotiff import create_raster, require_whole, write_window
-from spatialgan.generation.sampling import Generated, WindowJob, rescaled, square_side
+from spatialgan.errors import DataError
+from spatialgan.generation.files import Writer, scenes_share_place
+from spatialgan.generation.geotiff import geotiff_writer
+from spatialgan.generation.output import output_of
+from spatialgan.generation.request import Request
+from spatialgan.generation.sampling import SQUARE, Account, WindowJob
+from spatialgan.generation.totals import Tally, deal_out, listed
 from spatialgan.models.loading import CardLike, ModelLike, load_model
-from spatialgan.models.native import NativeNetwork
 from spatialgan.models.sampler import Sampler
 from spatialgan.records import Progress, Result, no_progress
-from spatialgan.storage import replacing, require_new
+from spatialgan.storage import remove_abandoned
 from spatialgan.workflows.executor import Workers
 
 WINDOW_VALUES = 2**22
-VALUES_WORTH_WORKERS = 120_000_000  # cells times input channels, with each sample counting as two more
+VALUES_A_SECOND = 25e6  # a guess: cells times input channels, with each sample counting as two more
+NOTABLE_SHARE = 0.01
+
+Place = tuple[Window, int]  # a window of a scene
 
 
 class Generation(Result):
     path: str
     points: str | None
-    bands: tuple[str, ...]
-    totals: tuple[float, ...]  # by sample
+    bands: tuple[str, ...]  # the layers of the file, in order
+    totals: tuple[float, ...]  # by sample, over all scenes
     notes: tuple[str, ...]
+    kind: TargetKind = "count"
+    cells: int = 0  # that hold a value, over all scenes and bands
+
+    @property
+    def summary(self) -> str:
+        total = float(np.mean(self.totals))
+        return {
+            "count": f"A sample adds up to {total:,.0f} on average.",
+            "continuous": f"The samples' mean is {total / max(self.cells, 1):,.6g}.",
+            "categorical": "The samples are class codes.",
+        }[self.kind]
 
 
 def generate(
@@ -46,6 +62,8 @@ def generate(
     points: str | Path | None = None,
     quantiles: Sequence[float] | None = None,
     total: float | None = None,
+    zones: str | Path | None = None,
+    zone_totals: str | None = None,
     card: CardLike | None = None,
     factory: str | None = None,
     overwrite: bool = False,
@@ -53,124 +71,140 @@ def generate(
     workers: Workers = Workers(),
     progress: Progress = no_progress,
 ) -> Generation:
-    """Write a GeoTIFF with a band per sample or, given `quantiles`, with their mean and those quantiles."""
-    out, points = Path(out), Path(points) if points else None
-    _require_possible(out, points, samples, quantiles, total, overwrite)
-    data, generator = load_dataset(dataset), load_model(model, card, factory)
-    generator.require_fit(data)
-    attributes, whole_numbers, most = _output_of(generator, data)
-    if points and not whole_numbers and total is None:
-        raise OutputError("This model gives fractions, so points need a total to be rounded to; pass --total.")
-    whole_numbers = whole_numbers or bool(points)
-    dtype = (
-        "float32"
-        if quantiles is not None or not whole_numbers
-        else "int16"
-        if most < 2**15 and total is None
-        else "int32"
-    )
-    job = WindowJob(
-        generator, data, samples, seed, whole_numbers, dtype, None if quantiles is None else tuple(quantiles)
-    )
-    kinds = (
-        [f"sample {number + 1}" for number in range(samples)]
-        if quantiles is None
-        else ["mean", *(f"quantile {each:g}" for each in quantiles)]
-    )
-    names = tuple(f"{kind}: {name}" if len(attributes) > 1 else kind for kind in kinds for name in attributes)
+    """Write samples on the data set's grid to a .tif or .nc file or, given `quantiles`, their mean and those.
 
-    side = square_side(generator)
-    wanted = window or min(1024, int((WINDOW_VALUES / len(names)) ** 0.5))
-    windows = list(data.windows(max(1, wanted // side) * side))
-    if workers == Workers() and (
-        data.grid.cells * (generator.card.channels + 2 * samples) < VALUES_WORTH_WORKERS
-        or not (isinstance(generator.network, NativeNetwork) or generator.path)
-    ):
-        workers = Workers(1)
-    task = job.window if workers == Workers(1) else job.portable(factory).window
+    Each sample of counts can be made to meet a `total`, or the column `zone_totals` of the polygons in `zones`.
+    """
+    request = Request.checked(
+        out=out,
+        points=points,
+        zones=zones,
+        samples=samples,
+        seed=seed,
+        quantiles=quantiles,
+        total=total,
+        zone_totals=zone_totals,
+        window=window,
+    )
+    data, sampler = load_dataset(dataset), load_model(model, card, factory)
+    request.require_new(overwrite, [*data.files, *sampler.files])
+    sampler.require_fit(data)
+    job = _job(request, sampler, data, factory)
+    places = _places(job, sampler, window)
+    cells = max(place.height * place.width for place, _ in places)
+    seconds = cells * (sampler.card.channels + 2 * samples) / VALUES_A_SECOND
+    if not (sampler.native or sampler.path):
+        workers = Workers(1)  # a module or function lives in this process only
 
-    def run(jobs: list[tuple], doing: str) -> Iterator[Generated]:
-        for index, result in workers.run(task, jobs, ordered=True):
+    def run(task: Callable[..., Any], jobs: Sequence[tuple], doing: str) -> Iterator[Any]:
+        for index, result in workers.run(task, jobs, ordered=True, seconds_each=seconds):
             progress((index + 1) / len(jobs), doing)
             yield result
 
-    shares: list[dict[Window, np.ndarray] | None] = [None] * len(windows)
-    if total is not None:
-        shares = list(
-            _shares(
-                [result.sums for result in run([(each, None, False) for each in windows], "Adding up")],
-                total,
-                whole_numbers,
-            )
-        )
-    novelty: Counter[tuple[int, float | None]] = Counter()
-    area, totals = 0.0, np.zeros(samples)
+    account = Account(np.zeros(samples))
     with ExitStack() as files:
-        raster_path = files.enter_context(replacing(out))
-        points_path = files.enter_context(replacing(points)) if points else None
-        with rasterio.Env(GDAL_CACHEMAX=128 * 2**20), create_raster(raster_path, data, names, dtype) as raster:
-            for place, result in zip(windows, run(list(zip(windows, shares, strict=True)), "Generating"), strict=True):
-                novelty += result.novelty
-                area += result.area
-                totals += sum(result.sums.values())
-                if result.bands is not None:
-                    write_window(raster, data, place, result.bands)
-                if result.bands is not None and points_path:
-                    from spatialgan.generation.points import append_points, scatter
-
-                    append_points(scatter(result.bands, place, data.grid, attributes, seed), points_path, data.grid)
-        if not area:
+        writers = _open_writers(files, request, job)
+        shares: Sequence[dict[Window, np.ndarray] | None] = [None] * len(places)
+        notes: list[str] = []
+        if request.has_totals:
+            shares, notes = _shares(job, request, places, list(run(job.add_up, places, "Adding up")))
+        jobs = [(*place, share) for place, share in zip(places, shares, strict=True)]
+        for place, (members, part) in zip(places, run(job.generate, jobs, "Generating"), strict=True):
+            account.add(part)
+            for write in writers:
+                write(*place, members)
+        if not account.area:
             raise DataError("No cell of the region has data in every covariate; check that the files overlap.")
-        require_whole(raster_path, out)
-    notes = describe_novelty(generator.card, data, novelty, area, exact=True)
-    totals = totals if total is None else np.full(samples, round(total) if whole_numbers else total)
     return Generation(
-        path=str(out), points=str(points) if points else None, bands=names, totals=tuple(totals), notes=tuple(notes)
+        path=str(request.out),
+        points=str(request.points) if request.points else None,
+        bands=job.output.layer_names(data.scenes),
+        totals=tuple(account.totals),
+        notes=(*_notes(sampler, job, account), *(job.zones.notes if job.zones else ()), *notes),
+        kind=job.output.target.kind,
+        cells=account.cells * len(job.output.target.bands),
     )
 
 
-def _require_possible(
-    out: Path,
-    points: Path | None,
-    samples: int,
-    quantiles: Sequence[float] | None,
-    total: float | None,
-    overwrite: bool,
-) -> None:
-    if out.suffix.lower() not in (".tif", ".tiff"):
-        raise OutputError(f"The output is a GeoTIFF, so its name must end in .tif, unlike {out.name}.")
-    if points and points.suffix.lower() not in (".csv", ".gpkg"):
-        raise OutputError(f"Points are written as .csv or .gpkg, and {points.name} is neither.")
-    if not 1 <= samples <= limits.SAMPLES:
-        raise OutputError(f"The number of samples must be from 1 to {limits.SAMPLES}, not {samples}.")
-    if quantiles is not None and (points or samples < 2 or not all(0 <= each <= 1 for each in quantiles)):
-        raise OutputError("A summary needs several samples and quantiles from 0 to 1, and has no points.")
-    if total is not None and not 0 < total < 2**31:
-        raise OutputError(f"The total must be above 0 and below 2,147,483,648, not {total:g}.")
-    for path in filter(None, (out, points)):
-        require_new(path, overwrite)
+def _job(request: Request, sampler: Sampler, dataset: Dataset, factory: str | None) -> WindowJob:
+    output = output_of(sampler, dataset, request.needs_counts)
+    request.require_suits(output.target)
+    zones = None
+    if request.zones:
+        from spatialgan.generation.zones import read_zones
 
-
-def _output_of(generator: Sampler, dataset: Dataset) -> tuple[tuple[str, ...], bool, float]:
-    """The attributes' names, whether values are whole, and the largest that is possible."""
-    if generator.record and isinstance(generator.network, NativeNetwork):
-        architecture = generator.network.architecture
-        return generator.record.bands, architecture.whole_numbers, max(architecture.most)
-    tile = dataset.showcase(max(generator.card.shape))._replace(
-        height=generator.card.shape[0], width=generator.card.shape[1]
+        zones = read_zones(request.zones, request.zone_totals, dataset)
+    rounds = not output.whole_numbers and bool(request.points or request.zone_totals)
+    output = replace(
+        output,
+        samples=request.samples,
+        quantiles=request.quantiles,
+        whole_numbers=output.whole_numbers or rounds,
+        largest=np.inf if request.has_totals or rounds else output.largest,
     )
-    bands = generator.rates(dataset.read(tile).tiles([tile._replace(row=0, column=0)]), dataset.names, 0).shape[2]
-    names = dataset.bands if len(dataset.bands) == bands else tuple(f"band {band + 1}" for band in range(bands))
-    return names, generator.card.output.kind == "rate", np.inf
+    return WindowJob(sampler, factory, dataset, output, request.seed, zones, rounds)
+
+
+def _places(job: WindowJob, sampler: Sampler, side: int | None) -> list[Place]:
+    layers = job.output.samples * len(job.output.target.bands)
+    side = side or max(min(1024, int((WINDOW_VALUES / layers) ** 0.5)), *sampler.card.shape)
+    windows = list(job.dataset.windows(max(1, side // SQUARE) * SQUARE))
+    return [(window, scene) for scene in range(len(job.dataset.scenes)) for window in windows]
+
+
+def _open_writers(files: ExitStack, request: Request, job: WindowJob) -> list[Writer]:
+    """The raster is closed and checked first, so that points never appear without it."""
+    for path in request.outputs:
+        remove_abandoned(path.parent)
+    writers = []
+    if request.points:
+        from spatialgan.generation.points import points_writer
+
+        writers.append(points_writer(request.points, job.dataset, job.output.target.bands, job.zones, job.seed))
+    if request.out.suffix.lower() == ".nc":
+        from spatialgan.generation.netcdf import netcdf_writer
+
+        writers.append(netcdf_writer(request.out, job.dataset, job.output))
+    else:
+        writers.append(geotiff_writer(request.out, job.dataset, job.output))
+    return [files.enter_context(writer) for writer in writers]
 
 
 def _shares(
-    sums: list[dict[Window, np.ndarray]], total: float, whole_numbers: bool
-) -> Iterator[dict[Window, np.ndarray]]:
-    """Each square's part of the total, dealt out in one order whatever the windows are."""
-    squares = dict(sorted((square, amounts) for of_window in sums for square, amounts in of_window.items()))
-    amounts = np.array(list(squares.values())).T
-    if not amounts.size or not amounts.sum(1).all():
-        raise OutputError("A sample is empty, so it cannot be scaled to a total.")
-    parts = dict(zip(squares, rescaled(amounts, np.full(len(amounts), total), whole_numbers).T, strict=True))
-    return ({square: parts[square] for square in of_window} for of_window in sums)
+    job: WindowJob, request: Request, places: list[Place], tallies: list[dict[Window, Tally]]
+) -> tuple[list[dict[Window, np.ndarray]], list[str]]:
+    """For each place, what its squares must add up to; and a note on zones that had to be filled evenly."""
+    totals, names = (job.zones.totals, job.zones.names) if job.zones else (np.array([request.total]), ["the region"])
+    by_scene: dict[int, dict[Window, Tally]] = {}
+    for (_, scene), of_window in zip(places, tallies, strict=True):
+        by_scene.setdefault(scene, {}).update(of_window)
+    dealt = {scene: deal_out(squares, totals, names, job.output.whole_numbers) for scene, squares in by_scene.items()}
+    shares = [
+        {square: dealt[scene][0][square] for square in of_window}
+        for (_, scene), of_window in zip(places, tallies, strict=True)
+    ]
+    empty = list(dict.fromkeys(name for _, of_scene in dealt.values() for name in of_scene))
+    return shares, [f"Some samples had nothing in {listed(empty)}, so the total was spread evenly there."] * bool(empty)
+
+
+def _notes(sampler: Sampler, job: WindowJob, account: Account) -> list[str]:
+    notes = describe_novelty(sampler.card, job.dataset, account.novelty, account.area, exact=True)
+    if not scenes_share_place(job.dataset):
+        notes.append(
+            "The scenes lie in different places, so the file is not georeferenced; each keeps its tile's name."
+        )
+    if step := account.steps.size:
+        notes.append(
+            f"The model's level depends on the tile: neighbouring tiles differ by about {step:.2g} on the cells that "
+            "they share. Blending smooths those steps but cannot put the level right; train without per-tile "
+            "normalisation, such as instance norm."
+        )
+    tiled = not sampler.native and any(np.greater(job.dataset.grid.whole[2:], sampler.card.shape))
+    if tiled and isinstance(job.output.target, Categorical):
+        notes.append("Classes cannot be blended, so the joins between the model's tiles may show.")
+    if isinstance(job.output.target, Count) and account.cut_off > NOTABLE_SHARE * account.totals.sum():
+        notes.append(
+            f"Negative values that add up to {-account.cut_off / job.output.samples:,.4g} a sample were written as 0, "
+            "since these are counts; if they are real, set the target's kind to continuous."
+        )
+    return notes

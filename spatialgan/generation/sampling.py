@@ -1,25 +1,34 @@
 """Generating one window. Everything is worked out on a fixed lattice of squares, so windows cannot show."""
 
+import math
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.scene import Scene
+from spatialgan.data.targets import Categorical
+from spatialgan.data.tiles import Tile
 from spatialgan.data.windows import Window, paste
-from spatialgan.diagnostics.ground import inward
 from spatialgan.diagnostics.novelty import count_novelty
+from spatialgan.generation.blending import SPARE_DRAWS, Steps, joined, overlapping_tiles
+from spatialgan.generation.output import Output
+from spatialgan.generation.totals import NO_ZONE, Tally, meet_shares, rounded, tally
 from spatialgan.models.card import Card
 from spatialgan.models.encoding import encode
 from spatialgan.models.loading import load_model
 from spatialgan.models.native import NativeNetwork
 from spatialgan.models.sampler import Sampler
 
+if TYPE_CHECKING:
+    from spatialgan.generation.zones import Zones
+
 SQUARE = 256
-NODATA = -1
+TILE_NOISE, BLENDING, POISSON, ROUNDING = range(4)  # each use of the seed has a stream of its own
 
 
 @dataclass(frozen=True)
@@ -37,91 +46,142 @@ def _opened(recipe: ModelRecipe) -> Sampler:
     return load_model(recipe.path, recipe.card, recipe.factory)
 
 
-def square_side(generator: Sampler) -> int:
-    return SQUARE if isinstance(generator.network, NativeNetwork) else generator.card.tile
+@dataclass
+class Account:
+    """What went by, for the totals and the notes."""
+
+    totals: np.ndarray  # by sample
+    cells: int = 0  # that hold a value
+    area: float = 0.0
+    cut_off: float = 0.0  # the sum of the negative counts that were written as 0
+    novelty: Counter = field(default_factory=Counter)
+    steps: Steps = field(default_factory=Steps)
+
+    def add(self, other: "Account") -> None:
+        self.totals += other.totals
+        self.cells += other.cells
+        self.area += other.area
+        self.cut_off += other.cut_off
+        self.novelty += other.novelty
+        self.steps.add(other.steps)
 
 
-@dataclass(frozen=True)
-class Generated:
-    bands: np.ndarray | None  # (bands, rows, columns), NODATA outside
-    sums: dict[Window, np.ndarray]  # each square's total, by sample
-    novelty: Counter[tuple[int, float | None]]
-    area: float
+class _Canvas:
+    """One window of one scene, with the covariates around it, on which squares are drawn."""
+
+    def __init__(self, job: "WindowJob", window: Window, scene: int) -> None:
+        self.job, self.scene, self.account = job, scene, Account(np.zeros(job.output.samples))
+        self.sampler = _opened(job.model) if isinstance(job.model, ModelRecipe) else job.model
+        self.squares = [square.overlap(window) or square for square in window.squares(SQUARE)]
+        self.tiles: list[Tile] = []
+        self.covered = window.grown(self.sampler.network.margin)
+        if not isinstance(self.sampler.network, NativeNetwork):
+            multiple = math.lcm(*(spec.factor for spec in self.sampler.card.inputs))
+            self.tiles = list(overlapping_tiles(window, self.sampler.card.shape, job.dataset.grid.whole, multiple))
+            first, last = self.tiles[0].window, self.tiles[-1].window
+            self.covered = first._replace(
+                height=last.row + last.height - first.row, width=last.column + last.width - first.column
+            )
+        self.cells = job.dataset.read(self.covered, scene, with_target=False)
+        self._drawn: dict[Tile, np.ndarray] = {}
+
+    def part(self, window: Window) -> Scene:
+        return self.cells[..., *window.within(self.covered)]
+
+    def seed(self, use: int, place: Window) -> list[int]:
+        return [self.job.seed, use, self.scene, place.row, place.column]
+
+    def draw(self, square: Window) -> np.ndarray:
+        """(samples, bands, rows, columns), before any mask."""
+        job, sampler, output = self.job, self.sampler, self.job.output
+        if isinstance(sampler.network, NativeNetwork):
+            condition = encode(sampler.card, self.part(square.grown(sampler.network.margin))[None], job.dataset.names)
+            seed = job.seed + (self.scene << 32)
+            return sampler.network.inference.run_placed(condition, square, seed, output.samples)
+        rates = joined(
+            square,
+            [tile for tile in self.tiles if tile.owned.overlap(square)],
+            self._draws_of,
+            self.part(square).inside,
+            isinstance(output.target, Categorical),
+            np.random.default_rng(self.seed(BLENDING, square)),
+            self.account.steps,
+        )
+        rates = np.broadcast_to(rates[: output.samples], (output.samples, *rates.shape[1:]))
+        values = sampler.samples(rates, self.seed(POISSON, square))
+        possible = output.target.physical(values)
+        self.account.cut_off += float((possible - values)[..., self.part(square).allowed].sum(dtype=float))
+        return possible
+
+    def _draws_of(self, tile: Tile) -> np.ndarray:
+        if tile not in self._drawn:
+            output, dataset = self.job.output, self.job.dataset
+            blended = tile.owned != dataset.grid.whole and not isinstance(output.target, Categorical)
+            draws = output.samples + SPARE_DRAWS * blended if output.noisy else 1
+            seed = int(np.random.SeedSequence(self.seed(TILE_NOISE, tile.owned)).generate_state(1)[0])
+            self._drawn[tile] = self.sampler.rates(self.part(tile.window)[None], dataset.names, seed, draws)[:, 0]
+        return self._drawn[tile]
 
 
 @dataclass(frozen=True)
 class WindowJob:
     model: Sampler | ModelRecipe
+    factory: str | None
     dataset: Dataset
-    samples: int
+    output: Output
     seed: int
-    whole_numbers: bool
-    dtype: str
-    quantiles: tuple[float, ...] | None = None  # if given, the bands are the mean and these
+    zones: "Zones | None" = None
+    rounds: bool = False  # the model gives fractions, and whole numbers are wanted
 
-    def window(self, window: Window, totals: dict[Window, np.ndarray] | None = None, keep: bool = True) -> Generated:
-        """`totals` are what each square must add up to."""
-        generator = _opened(self.model) if isinstance(self.model, ModelRecipe) else self.model
-        side, grid = square_side(generator), self.dataset.grid
-        native = generator.network if isinstance(generator.network, NativeNetwork) else None
-        rim = native.margin if native else side
-        covered = Window(
-            window.row, window.column, -(-window.height // side) * side, -(-window.width // side) * side
-        ).grown(rim)
-        scene = self.dataset.read(covered, with_target=False)
+    def add_up(self, window: Window, scene: int) -> dict[Window, Tally]:
+        canvas, tallies = _Canvas(self, window, scene), {}
+        for square in canvas.squares:
+            if (allowed := canvas.part(square).allowed).any():
+                tallies[square] = tally(*self._allowed_part(canvas.draw(square), square, allowed))
+        return tallies
 
-        def part(wanted: Window) -> Scene:
-            return scene[None, ..., *wanted.within(covered)]
-
-        bands, sums = None, {}
-        for square in window.squares(side):
-            square = (square.overlap(grid.whole) or square) if native else square
-            here = part(square)
-            if not here.inside.any():
+    def generate(
+        self, window: Window, scene: int, shares: dict[Window, np.ndarray] | None = None
+    ) -> tuple[np.ndarray, Account]:
+        """(members, bands, rows, columns) as they are stored. `shares` are what each square must add up to."""
+        canvas, output = _Canvas(self, window, scene), self.output
+        account = canvas.account
+        shape = (len(output.members), len(output.target.bands), window.height, window.width)
+        members = np.full(shape, output.nodata, output.dtype)
+        for square in canvas.squares:
+            here = canvas.part(square)
+            # Nothing is 0 for amounts and values, but 0 may be a class.
+            written = here.allowed if isinstance(output.target, Categorical) else here.inside
+            if not written.any():
                 continue
-            if native:
-                condition = encode(generator.card, part(square.grown(rim)), self.dataset.names)
-                values = native.inference.run_placed(condition, square, self.seed, self.samples)
-            else:
-                run_in = inward(square, (grid.height, grid.width))
-                seed = int(np.random.SeedSequence([self.seed, square.row, square.column]).generate_state(1)[0])
-                drawn = generator.samples(generator.rates(part(run_in), self.dataset.names, seed, self.samples), seed)[
-                    :, 0
-                ]
-                values = np.zeros_like(drawn)
-                paste(np.maximum(drawn, 0), run_in, values, square)
-            values *= here.inside & ~here.forbidden
-            sums[square] = values.sum((1, 2, 3), float)
-            if keep:
-                values = self._finished(values, totals[square] if totals else None)
-                if bands is None:
-                    bands = np.full((len(values), window.height, window.width), NODATA, self.dtype)
-                paste(np.where(here.inside, values, NODATA), square, bands, window)
-        core = part(window)[0]
-        return Generated(
-            bands,
-            sums,
-            count_novelty(generator.card, core, self.dataset.names),
-            float(core.area[core.inside].sum(dtype=float)),
-        )
+            values = np.where(here.allowed, canvas.draw(square), np.float32(0))
+            if (shares or self.rounds) and here.allowed.any():
+                random = np.random.default_rng(canvas.seed(ROUNDING, square))
+                amounts, zones = self._allowed_part(values, square, here.allowed)
+                if shares:
+                    amounts = meet_shares(amounts, zones, shares[square], output.whole_numbers, random)
+                else:
+                    amounts = rounded(amounts, random)
+                values = values.astype(float)
+                values[..., here.allowed] = amounts.reshape(*values.shape[:2], -1)
+            account.totals += values.sum((1, 2, 3), float)
+            account.cells += int(written.sum())
+            if output.quantiles is not None:
+                values = np.concatenate([values.mean(0, keepdims=True), np.quantile(values, output.quantiles, 0)])
+            paste(np.where(written, values, output.nodata), square, members, window)
+        core = canvas.part(window)
+        account.novelty = count_novelty(canvas.sampler.card, core, self.dataset.names)
+        account.area = float(core.area[core.inside].sum(dtype=float))
+        return members, account
 
-    def _finished(self, values: np.ndarray, totals: np.ndarray | None) -> np.ndarray:
-        if totals is not None:
-            values = rescaled(values.reshape(len(values), -1), totals, self.whole_numbers).reshape(values.shape)
-        if self.quantiles is not None:
-            values = np.concatenate([values.mean(0, keepdims=True), np.quantile(values, self.quantiles, 0)])
-        return values.reshape(-1, *values.shape[-2:])
+    def _allowed_part(self, values: np.ndarray, square: Window, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(samples, bands x cells) amounts, and the zone of each. With no zones, the grid is one."""
+        zones = self.zones.of_cells(square)[allowed] if self.zones else np.full(allowed.sum(), NO_ZONE + 1)
+        return values[..., allowed].reshape(len(values), -1), np.tile(zones, values.shape[1])
 
-    def portable(self, factory: str | None) -> "WindowJob":
+    def __getstate__(self) -> dict[str, Any]:
         """Without what a worker has no use for or cannot be sent."""
         model = self.model
-        if isinstance(model, Sampler) and not isinstance(model.network, NativeNetwork) and model.path:
-            model = ModelRecipe(model.path.absolute(), model.card, factory, model.fingerprint)
-        return replace(self, model=model, dataset=replace(self.dataset, observed=None))
-
-
-def rescaled(values: np.ndarray, totals: np.ndarray, whole_numbers: bool) -> np.ndarray:
-    """Each row scaled to its total. Rounding the running sum keeps counts whole, zeros zero and the total exact."""
-    sums = values.sum(1, float, keepdims=True)
-    scaled = values * (totals[:, None] / np.where(sums > 0, sums, 1))
-    return np.diff(np.rint(scaled.cumsum(1)), prepend=0) if whole_numbers else scaled
+        if isinstance(model, Sampler) and not model.native and model.path:
+            model = ModelRecipe(model.path.absolute(), model.card, self.factory, model.fingerprint)
+        return vars(self) | {"model": model, "dataset": replace(self.dataset, observed=None)}

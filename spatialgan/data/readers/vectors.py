@@ -107,21 +107,23 @@ def _features(name: str, geometries: np.ndarray, fields: pd.DataFrame, crs: CRS 
     return Features(geometries, Table(name, text), crs)
 
 
+def in_grid_coordinates(polygons: np.ndarray, crs: CRS | None, grid: Grid) -> np.ndarray:
+    if crs and crs.is_geographic and np.abs(shapely.total_bounds(polygons)).max() > 360:
+        crs = None  # GeoJSON claims degrees by default, whatever it holds
+    if not (crs and grid.crs and crs != grid.crs):
+        return polygons
+    # Long edges bend under reprojection.
+    polygons = shapely.segmentize(polygons, np.maximum(shapely.length(polygons) / 200, 1e-9))
+    return shapely.transform(polygons, lambda xy: np.column_stack(reprojected(xy[:, 0], xy[:, 1], crs, grid.crs)))
+
+
 def read_polygons(path: Path, layer: str | None, grid: Grid, must_overlap: bool = True) -> np.ndarray:
     """Polygons in the grid's coordinates."""
     found = read_features(path, layer)
     polygons = found.geometries[(shapely.get_dimensions(found.geometries) == 2) & ~shapely.is_empty(found.geometries)]
     if not len(polygons):
         raise DataError(f"{path.name} holds no polygons.")
-    crs = found.crs
-    if crs and crs.is_geographic and np.abs(shapely.total_bounds(polygons)).max() > 360:
-        crs = None  # GeoJSON claims degrees by default, whatever it holds
-    if crs and grid.crs and crs != grid.crs:
-        # Long edges bend under reprojection.
-        polygons = shapely.segmentize(polygons, np.maximum(shapely.length(polygons) / 200, 1e-9))
-        polygons = shapely.transform(
-            polygons, lambda xy: np.column_stack(reprojected(xy[:, 0], xy[:, 1], crs, grid.crs))
-        )
+    polygons = in_grid_coordinates(polygons, found.crs, grid)
     x, y = grid.coordinates(np.array([0, 0, grid.height, grid.height]), np.array([0, grid.width, grid.width, 0]))
     polygons = polygons[np.isfinite(shapely.bounds(polygons)).all(1)]
     if (
