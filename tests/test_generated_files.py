@@ -23,7 +23,9 @@ def unchanged(condition):
 def test_a_signed_field_keeps_its_sign_and_its_minus_ones(tmp_path, name, with_target):
     forcing = np.where(FORCING[0] == 3, np.nan, FORCING[0])
     target = {"target": forcing, "kind": "continuous"} if with_target else {}
-    dataset = spatialgan.dataset_from_arrays({"forcing": forcing}, transform=north_up(), crs=rasterio.CRS.from_epsg(32632), **target)
+    dataset = spatialgan.dataset_from_arrays(
+        {"forcing": forcing}, transform=north_up(), crs=rasterio.CRS.from_epsg(32632), **target
+    )
     made = spatialgan.generate(unchanged, dataset, tmp_path / name, card=CARD)
     with rasterio.open(made.path) as raster:
         np.testing.assert_allclose(raster.read(1, masked=True).filled(np.nan), forcing, atol=1e-6)
