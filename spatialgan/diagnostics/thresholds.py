@@ -46,7 +46,11 @@ class Thresholds(Settings):
     # Before training
     signal_p: float = 0.05
     shifts: int = Field(default=999, ge=19)
+    least_overlap: float = 0.1
     rare_share: float = 0.02
+    dominant_share: float = 0.9
+    outlier_ratio: float = 20.0
+    derived_without_chance: float = 0.95
     derived_correlation: float = 0.8
     # The article's rules, which are shown but decide nothing
     article_spread: float = 0.15
