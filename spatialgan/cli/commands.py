@@ -85,9 +85,7 @@ def check(dataset: Dataset, as_json: Json = False, seed: Seed = 0) -> None:
     if as_json:
         print(json.dumps(found.as_json()))
         return
-    terminal.say(
-        f"{found.finding}\nThe target adds up to {found.target_total:,.10g} over {found.valid_cells:,} cells.\n"
-    )
+    terminal.say(f"{found.finding}\n{found.target_summary}\n")
     terminal.show_table(readiness_rows(found))
     remarks = [f"{each.name}: {remark}" for each in found.covariates for remark in (each.summary, *each.warnings)]
     terminal.say("\n".join(["", *remarks, *found.warnings]))

@@ -157,6 +157,14 @@ class Dataset:
         self._require_usable(study)
         return study
 
+    @property
+    def sampling_note(self) -> str | None:
+        if not self.study.sampled:
+            return None
+        cells, scenes = self.study.mosaic.valid.sum(), len({panel.scene for panel in self.study.panels})
+        among = f" from {scenes:,} of its {len(self.scenes):,} scenes" if len(self.scenes) > 1 else ""
+        return f"The data set is large, so it was studied through a weighted sample of {cells:,} cells{among}."
+
     def _glimpse(self, window: Window, scene: int) -> Glimpse:
         needed = [at for at, each in enumerate(self.covariates) if each.categorical or at == 0]
         covariates = {at: self.covariate_layers[at].read(window, scene)[0] for at in needed}

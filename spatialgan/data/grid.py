@@ -119,6 +119,8 @@ class Grid:
         return math.sqrt(math.prod(self.spacing))
 
     def length(self, cells: float) -> str:
+        if not self.located:
+            return f"{cells:.3g} cell{'s' * (cells != 1)}"
         size = cells * self.cell_size
         return f"{size / 1000:.3g} km" if self.crs and size >= 1000 else f"{size:.3g} {self.unit}"
 

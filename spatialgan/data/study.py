@@ -74,9 +74,8 @@ def take_study(
     if scenes == 1 and grid.cells <= most:
         rows, columns = np.broadcast_arrays(*np.ogrid[: grid.height, : grid.width])
         return Study(read(grid.whole, 0), (Panel(grid.whole, grid.whole),), rows, columns, sampled=False)
-    gutter = GUTTER if scenes > 1 else 0
     step = math.lcm(step, GUTTER) if math.lcm(step, GUTTER) <= min(grid.height, grid.width) / 2 else GUTTER
-    pitch = [-(-(size + gutter) // step) * step for size in (grid.height, grid.width)]
+    pitch = [-(-(size + GUTTER) // step) * step for size in (grid.height, grid.width)]
     room = min(most // math.prod(pitch), MOST_SCENES)
     if scenes > 1 and room >= min(scenes, FEWEST_SCENES):
         whole = [(grid.whole, scene, weight) for run, weight in choose_runs(scenes, room) for scene in run]
@@ -85,7 +84,7 @@ def take_study(
     side, rim = STACK_PANEL if scenes > 1 else MAP_PANEL
     rims = [rim if size > side else 0 for size in (grid.height, grid.width)]
     pitch = [
-        -(-(min(size, side) + 2 * each + gutter) // GUTTER) * GUTTER
+        -(-(min(size, side) + 2 * each + GUTTER) // GUTTER) * GUTTER
         for size, each in zip(grid.whole[2:], rims, strict=True)
     ]
     room = min(most // math.prod(pitch), MOST_SCENES)
