@@ -5,10 +5,11 @@ import streamlit as st
 from spatialgan.dashboard import address, results, selection, widgets
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
-from spatialgan.diagnostics.preview import noise_by_level
+from spatialgan.diagnostics.preview import noise_by_level, target_of
 from spatialgan.gan.run import Run
 from spatialgan.plots.collapse import collapse_figure, mismatch_path, run_path
-from spatialgan.plots.maps import sample_grid, unit_of
+from spatialgan.plots.maps import sample_grid
+from spatialgan.plots.shading import Shading
 from spatialgan.plots.style import number
 from spatialgan.workflows.compare import assemble, mismatch_runs
 
@@ -43,10 +44,12 @@ caption = "A model that matches the data sits on the star. Points beyond the fra
 widgets.chart(collapse_figure({"this model": diagnosis}, paths), "collapse", caption)
 
 widgets.section("Noise by level", "Across a row only the covariate changes, and down a column only the noise.")
-band = widgets.pick_covariate(found)
-samples, labels = noise_by_level(results.generator_of(path), dataset, band)
+with st.container(horizontal=True, vertical_alignment="bottom"):
+    covariate, band, scene = widgets.pick_covariate(found), widgets.pick_band(dataset), widgets.pick_scene(dataset)
+sampler = results.sampler_of(path)
+samples, labels = noise_by_level(sampler, dataset, covariate, scene)
 widgets.chart(
-    sample_grid(samples, labels, unit_of(dataset)),
+    sample_grid(samples, labels, Shading.of(target_of(sampler, dataset, samples), band, samples)),
     "noise-by-level",
     "In a collapsed model the rows are alike; in a flat one, the columns.",
 )

@@ -2,8 +2,9 @@
 
 import streamlit as st
 
-from spatialgan.dashboard import results, selection, widgets
-from spatialgan.dashboard.data_form import data_form
+from spatialgan.dashboard import address, results, selection, widgets
+from spatialgan.dashboard.data_form import add_files, data_form
+from spatialgan.dashboard.staging import draft_of
 from spatialgan.dashboard.state import visit
 from spatialgan.plots.checks import balance_figure, signal_figure
 from spatialgan.plots.maps import data_maps
@@ -12,15 +13,21 @@ from spatialgan.plots.tables import readiness_rows
 here = visit()
 top, title = st.empty(), st.empty()
 if not here.read_only:
+    if draft := draft_of(here.workspace, address.read("draft")):
+        with title:
+            widgets.headline("Check each file's role, and save the data set.")
+        data_form(draft)
+        st.stop()
     with st.expander("Add your own data", icon=":material/upload:", key=f"adding {here.data}"), widgets.messages():
-        data_form()
+        add_files(None)
 
 with top:
     selection.name_at_top()
 dataset = here.dataset
-band = widgets.pick_covariate()
-size = f"{here.data_label}: {dataset.grid.height:,} × {dataset.grid.width:,} cells of {dataset.grid.length(1)}."
-widgets.maps(data_maps(dataset, band, observed=here.sees_observed), "data-maps", size, dataset)
+with st.container(horizontal=True, vertical_alignment="bottom"):
+    covariate, band, scene = widgets.pick_covariate(), widgets.pick_band(dataset), widgets.pick_scene(dataset)
+maps = data_maps(dataset, covariate, scene, band, observed=here.sees_observed)
+widgets.maps(maps, "data-maps", widgets.size_of(dataset), dataset)
 if not dataset.target:
     with title:
         widgets.headline("This data set has no target, so it serves for generating and for sweeps.")
@@ -30,7 +37,7 @@ with title, st.spinner("Testing each covariate for signal"):
     readiness = results.readiness_of(dataset)
 with title:
     widgets.headline(readiness.finding)
-signal = readiness.covariates[band]
+signal = readiness.covariates[covariate]
 widgets.table(readiness_rows(readiness))
 left, right = widgets.side_by_side(signal.labels)
 with left:
@@ -40,10 +47,9 @@ with right:
     widgets.section("Balance")
     widgets.chart(balance_figure(signal), "balance", "A level with little area is learned less well.")
 widgets.section("Worth knowing")
-total = f"The target adds up to {readiness.target_total:,.0f} over {readiness.valid_cells:,} cells."
 widgets.bullets(
     [
-        total,
+        readiness.target_summary,
         *(f"{each.name}: {warning}" for each in readiness.covariates for warning in each.warnings),
         *readiness.warnings,
     ]

@@ -15,23 +15,26 @@ from spatialgan.plots.maps import generated_maps
 
 here = visit()
 path = selection.chosen_model("Generate for another region")
-dataset, generator = here.dataset, results.generator_of(path)
+dataset, generator = here.dataset, results.sampler_of(path)
 generator.require_fit(dataset)
 notes = novelty_notes(generator.card, dataset)
 widgets.headline(f"{here.data_label} is {'partly unlike' if notes else 'within'} what this model was trained for.")
 caution = st.empty()
 if notes:
     st.warning("\n\n".join(map(plain, notes)), icon=":material/warning:")
-seed = widgets.whole_number("Seed", "seed", 0, 2**32 - 1, width=130)
+with st.container(horizontal=True, vertical_alignment="bottom"):
+    seed = widgets.whole_number("Seed", "seed", 0, 2**32 - 1, width=130)
+    band, scene = widgets.pick_band(dataset), widgets.pick_scene(dataset)
+preview = results.preview_of(path, dataset, scene, seed)
 widgets.maps(
-    generated_maps(dataset, results.preview_of(path, dataset, seed)),
+    generated_maps(dataset, preview, band),
     "preview",
     "A preview. The files draw their own noise.",
     dataset,
 )
 if not here.read_only:
     with widgets.messages():
-        output_form(path, dataset, seed)
+        output_form(path, dataset, preview.target, seed)
     earlier_outputs()
 
 # Last, so that generating never waits for the verdict, nor depends on a data set that can give one.

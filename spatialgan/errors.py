@@ -22,6 +22,11 @@ class OpenQuestionError(DataError):
     choices: Any = None
     path = ""  # of the target or covariate, as the dataset file has it
 
+    @property
+    def asked(self) -> str:
+        """The question without the advice on how to answer it in a dataset file."""
+        return str(self).partition("; ")[0].rstrip(".") + "."
+
     @classmethod
     def about(cls, key: str, choices: dict[str, Any], message: str) -> "OpenQuestionError":
         error = cls(message)

@@ -16,14 +16,15 @@ from spatialgan.dashboard.uploads import save_uploads
 from spatialgan.dashboard.workspace import Workspace
 from spatialgan.models.loading import load_card
 from spatialgan.plots.numbers import figure_table
-from spatialgan.plots.panels import AMOUNT_COLOURS, amount_panel, class_colours, covariate_panel, panels_figure
+from spatialgan.plots.panels import panels_figure
 from spatialgan.plots.pictures import lightened
+from spatialgan.plots.shading import AMOUNT_COLOURS, Shading, colours_of, covariate_panel, legend_of
 from spatialgan.plots.style import BLUE, axis, by_level, level_axis, line
 from tests.making import TOWN_CARD, wait_for
 
 OPENINGS = {
     "diagnosis": "This model ignores its condition",
-    "sweep": "Changing landuse moves this tile",
+    "sweep": "As landuse goes from",
     "collapse": "The noise still matters",
     "compare": "Healthy",
     "triage": "checkpoints are not healthy",
@@ -54,7 +55,7 @@ def test_each_page_opens_with_its_answer_and_valid_figures(name):
 class Upload(io.BytesIO):
     def __init__(self, name):
         super().__init__(b"content")
-        self.name = name
+        self.name, self.size = name, 7
 
 
 def test_uploads_stay_in_their_folder_and_sidecars_are_emptied(tmp_path):
@@ -91,7 +92,12 @@ def test_a_large_map_becomes_a_picture_with_the_same_colours_in_the_same_cells(t
     classes, amounts = np.full((2, 300, 500), np.nan)
     classes[7, 10:15], amounts[299, :3] = [1, 2, 3, 4, 5], [0, 20, 500]
     drawn = lightened(
-        panels_figure([covariate_panel(town, 0, classes), amount_panel("a", amounts, 20, unit="u")], 2, 300)
+        panels_figure(
+            [covariate_panel(town, 0, classes), Shading(town.target, 0, 0, 20).panel("a", amounts[None], True)],
+            2,
+            300,
+            shape=(300, 500),
+        )
     )
     assert go.Figure(drawn.to_dict()).data
     of_classes, of_amounts = (
@@ -99,7 +105,7 @@ def test_a_large_map_becomes_a_picture_with_the_same_colours_in_the_same_cells(t
         for trace in drawn.data
         if trace.type == "image"
     )
-    wanted = [*class_colours(town, 0).values(), AMOUNT_COLOURS[0], AMOUNT_COLOURS[-1], AMOUNT_COLOURS[-1]]
+    wanted = [*colours_of(legend_of(town, 0)).values(), AMOUNT_COLOURS[0], AMOUNT_COLOURS[-1], AMOUNT_COLOURS[-1]]
     assert [*map(tuple, of_classes[7, 10:15]), *map(tuple, of_amounts[299, :3])] == [
         ImageColor.getcolor(colour, "RGBA") for colour in wanted
     ]

@@ -7,19 +7,18 @@ from typing import Any, get_args
 
 import streamlit as st
 
-from spatialgan import limits
 from spatialgan.dashboard import address, results, widgets
 from spatialgan.dashboard.model_upload import add_with_card
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
 from spatialgan.dashboard.workspace import is_upload
-from spatialgan.diagnostics.preview import busy_tiles, tile_sample
+from spatialgan.diagnostics.preview import busy_tiles, target_of, tile_samples
 from spatialgan.errors import ModelError
 from spatialgan.models.card import Card, InputSpec, Transform
 from spatialgan.models.draft import draft_card, draft_input
 from spatialgan.models.loading import card_beside, from_sandbox, load_card
 from spatialgan.plots.maps import tile_maps
-from spatialgan.plots.panels import top_of
+from spatialgan.plots.shading import Shading
 from spatialgan.storage import write_whole
 
 CODINGS = ("one-hot", "index", "RGB palette")
@@ -46,21 +45,16 @@ def card_form(path: Path) -> None:
                 int(draft.output.kind == "rate"),
                 help="Counts are Poisson draws from a rate; a value is the sample itself.",
             ),
-            "scale": st.number_input(
-                "Scale",
-                value=draft.output.scale,
-                format="%g",
-                help="physical value = inverse transform(raw × scale + offset)",
-            ),
-            "offset": st.number_input("Offset", value=draft.output.offset, format="%g"),
+            "scale": _numbers("Scale", draft.output.scale, "value = inverse transform(raw × scale + offset)"),
+            "offset": _numbers("Offset", draft.output.offset, "One number, or one for each band."),
             "transform": st.selectbox(
                 "Transform", get_args(Transform), get_args(Transform).index(draft.output.transform)
             ),
         }
         values = {
             "inputs": inputs,
-            "output": output,
-            "tile": st.number_input("Tile", 8, limits.TILE, draft.tile, help="The side that the model is run at."),
+            "output": draft.output.model_dump() | output,
+            "tile": _numbers("Tile", draft.tile or (), "The side that the model is run at, or its rows and columns."),
         }
     if sandbox.about.kind.startswith("pix2pix"):
         with st.container(horizontal=True):
@@ -91,6 +85,12 @@ def match_inputs(path: Path, key: str) -> None:
                 card = card.with_input(index, covariate=matched.get(spec.covariate, spec.covariate))
             entry = add_with_card(path, card, f"{here.catalogue.name(key)} for {here.data_label}")
             address.choose(model=entry.key)
+
+
+def _numbers(label: str, value: float | tuple[float, ...], hint: str) -> str | list[str]:
+    listed = value if isinstance(value, tuple) else (value,)
+    typed = re.findall(r"[^\s,;]+", st.text_input(label, ", ".join(f"{each:.10g}" for each in listed), help=hint))
+    return typed[0] if len(typed) == 1 else typed
 
 
 def _input_row(spec: InputSpec, key: str) -> dict[str, Any]:
@@ -131,15 +131,13 @@ def _preview_and_save(path: Path, card: Card) -> None:
     dataset = visit().dataset
     generator = from_sandbox(results.sandbox_of(path, results.stamp(path)), path, card)
     generator.require_fit(dataset)
-    tile = dataset.study.mosaic.tiles(busy_tiles(generator, dataset)[:1])
-    outputs = ({"observed": tile.total[0]} if dataset.target else {}) | {
-        "generated": tile_sample(generator, dataset, tile, 0)
-    }
-    band = dataset.names.index(card.inputs[0].covariate)
+    tile = busy_tiles(dataset, generator.card.shape)[0]
+    generated = tile_samples(generator, dataset, tile, 0)[0]
+    outputs = ({"observed": tile.target[0]} if dataset.target else {}) | {"generated": generated}
+    shading = Shading.of(target_of(generator, dataset, generated), None, *outputs.values())
     caption = "One tile with this card. If the levels are far apart, check the output's scale and transform."
-    widgets.chart(
-        tile_maps(dataset, band, tile.covariates[0, band], outputs, top_of(*outputs.values())), "card-preview", caption
-    )
+    covariate = dataset.names.index(card.inputs[0].covariate)
+    widgets.chart(tile_maps(dataset, covariate, tile, outputs, shading), "card-preview", caption)
     with st.container(horizontal=True):
         if st.button("Save the card and diagnose", type="primary"):
             if path.with_suffix(".toml").exists() and not is_upload(path):

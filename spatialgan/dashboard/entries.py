@@ -6,6 +6,7 @@ import streamlit as st
 
 from spatialgan.dashboard import address, shares, widgets
 from spatialgan.dashboard.catalogue import TOWN, Catalogue
+from spatialgan.dashboard.staging import reopen
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
 from spatialgan.dashboard.workspace import Entry
@@ -67,6 +68,8 @@ def _edit(entry: Entry, key: str) -> None:
             here.workspace.rename(entry, name)
             entry.update(dataset=home)
             st.rerun()
+        if entry.part == "data" and not entry.linked and st.button("Change its files and settings"):
+            address.choose("data", **here.with_data(key), draft=reopen(here.workspace, entry, key).path.name)
         if entry.part == "uploads" and key in here.catalogue.models and st.button("Edit its card"):
             address.choose("diagnosis", **here.with_model(key), card=True)
 

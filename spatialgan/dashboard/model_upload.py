@@ -39,7 +39,7 @@ def _save_upload(
         path, *_ = save_uploads([model, *others], entry.path, workspace.quota)
         require_model_file(path)
         if card:
-            write_whole(path.with_suffix(".toml"), bytes(card.getbuffer()))
+            write_whole(path.with_suffix(".toml"), card.getvalue())
     return entry
 
 

@@ -11,44 +11,39 @@ from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain, progress_bar
 from spatialgan.dashboard.workspace import Entry
 from spatialgan.data.dataset import Dataset
+from spatialgan.data.targets import Target
 from spatialgan.generation.region import generate
 from spatialgan.workflows.quota import in_words
 
+FORMATS = {"GeoTIFF": "samples.tif", "netCDF": "samples.nc"}
 POINTS = {"none": None, "CSV": "points.csv", "GeoPackage": "points.gpkg"}
 LAYERS = ("one per sample", "mean and quantiles")
 QUANTILES = (0.05, 0.5, 0.95)
 MOST_LISTED = 10
 
 
-def output_form(path: Path, dataset: Dataset, seed: int) -> None:
+def output_form(path: Path, dataset: Dataset, target: Target, seed: int) -> None:
     here = visit()
     widgets.section("Write files")
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        summary = (
-            widgets.pick("Bands", LAYERS, "layers", width=190, help="The quantiles are 5%, 50% and 95%.") != LAYERS[0]
+        first = "netCDF" if len(dataset.scenes) > 1 else "GeoTIFF"
+        name = FORMATS[widgets.pick("Format", list(FORMATS), "format", first, width=130)]
+        hint = "The quantiles are 5%, 50% and 95%."
+        summary = target.kind != "categorical" and (
+            widgets.pick("Layers", LAYERS, "layers", width=190, help=hint) != LAYERS[0]
         )
         samples = widgets.whole_number(
             "Samples", "samples", 1 + summary, limits.SAMPLES, 32 if summary else 1, width=130
         )
-        points = None if summary else POINTS[widgets.pick("Points", list(POINTS), "points", width=130)]
-        total = st.number_input(
-            "Known total",
-            1.0,
-            value=None,
-            format="%g",
-            placeholder="none",
-            width=130,
-            help="Scale each sample to add up to this.",
-            **address.kept("total", None, float, lambda total: total is None or 1 <= total < 1e15),
-        )
+        points, total = _for_counts(summary) if target.kind == "count" else (None, None)
         pressed = st.button("Generate", type="primary")
     if not pressed:
         return
     with here.workspace.adding("outputs", here.data_label, here.data) as entry, progress_bar() as progress:
         made = generate(
-            results.generator_of(path),
+            results.sampler_of(path),
             dataset,
-            entry.path / "samples.tif",
+            entry.path / name,
             samples=samples,
             seed=seed,
             points=entry.path / points if points else None,
@@ -59,8 +54,22 @@ def output_form(path: Path, dataset: Dataset, seed: int) -> None:
         )
         here.workspace.quota.require_room()
         what = f"{'Mean and quantiles of ' * summary}{samples} sample{'s' * (samples > 1)}, seed {seed}."
-        words = f"{what} A sample adds up to {sum(made.totals) / samples:,.0f} on average."
-        entry.update(details={"model": here.model, "words": words})
+        entry.update(details={"model": here.model, "words": f"{what} {made.summary}", "notes": made.notes})
+
+
+def _for_counts(summary: bool) -> tuple[str | None, float | None]:
+    points = None if summary else POINTS[widgets.pick("Points", list(POINTS), "points", width=130)]
+    total = st.number_input(
+        "Known total",
+        1.0,
+        value=None,
+        format="%g",
+        placeholder="none",
+        width=130,
+        help="Scale each sample to add up to this.",
+        **address.kept("total", None, float, lambda total: total is None or 1 <= total < 1e15),
+    )
+    return points, total
 
 
 def earlier_outputs() -> None:
@@ -79,6 +88,9 @@ def earlier_outputs() -> None:
             words = plain(f"{entry.record.details.get('words', '')} {when}, {in_words(entry.size())}.")
             st.markdown(f"**{plain(entry.name + maker)}**  \n{words}", width="stretch")
             downloads(entry)
+            if notes := entry.record.details.get("notes"):
+                with st.popover("Notes", type="tertiary"):
+                    widgets.bullets(notes)
     if len(outputs) > MOST_LISTED:
         widgets.link("workspace", f"{len(outputs) - MOST_LISTED} more in the workspace")
 

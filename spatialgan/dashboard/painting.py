@@ -1,6 +1,6 @@
 """Painting a class or value onto one tile, and seeing the output change under fixed noise."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
@@ -11,9 +11,11 @@ from pydantic import Field, FiniteFloat, NonNegativeInt
 from spatialgan.dashboard import address, widgets
 from spatialgan.dashboard.state import visit
 from spatialgan.data.scene import Scene
-from spatialgan.diagnostics.preview import brushes_for, inside_outline
-from spatialgan.diagnostics.sweep import edited
+from spatialgan.diagnostics.preview import edited, inside_outline, levels_of, tile_samples
+from spatialgan.diagnostics.tile_sweep import measure_for
+from spatialgan.models.sampler import Sampler
 from spatialgan.plots.maps import canvas_figure, tile_maps
+from spatialgan.plots.shading import Shading
 
 # A covariate's index, the value painted, and the outline's corners as x_y_x_y.
 Stroke = tuple[
@@ -28,7 +30,7 @@ def _packed(x: Sequence[float], y: Sequence[float]) -> str:
 
 
 def paint(
-    tile: Scene, place: str, band: int, before: np.ndarray, output_of: Callable[[Scene], np.ndarray], top: float
+    sampler: Sampler, tile: Scene, place: str, covariate: int, seed: int, before: np.ndarray, shading: Shading
 ) -> None:
     """Strokes are kept in the address by `place`, so that a reload and a share link have them."""
     dataset, state = visit().dataset, st.session_state
@@ -39,7 +41,8 @@ def paint(
         address.put(strokes={key: kept for key, kept in (painting | {place: strokes}).items() if kept} or None)
 
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        brushes = {dataset.covariates[band].label(value): value for value in brushes_for(dataset, band)}
+        levels = levels_of(dataset, covariate, with_forbidden=True)
+        brushes = dict(zip(levels.labels, levels.values.tolist(), strict=True))
         brush = brushes[widgets.pick("Paint with", list(brushes), "brush", width=240)]
         buttons = st.container(horizontal=True, width="content")
 
@@ -47,26 +50,26 @@ def paint(
     selection = state.get(f"chart-canvas-{state.setdefault('canvases', 0)}", {}).get("selection", {})
     for outline in (*selection.get("lasso", ()), *selection.get("box", ())):
         state["canvases"] += 1
-        strokes.append((band, brush, _packed(outline["x"], outline["y"])))
+        strokes.append((covariate, brush, _packed(outline["x"], outline["y"])))
         keep(strokes)
     buttons.button("Undo", icon=":material/undo:", disabled=not strokes, on_click=keep, args=(strokes[:-1],))
     buttons.button("Start again", disabled=not strokes, on_click=keep, args=([],))
 
     painted, where = tile, np.zeros_like(tile.inside[0])
-    for painted_band, value, corners in strokes:
+    for painted_covariate, value, corners in strokes:
         x, y = np.array(corners.split("_"), int).reshape(-1, 2).T.tolist()
-        cells = inside_outline(x, y, len(where))
-        painted, where = edited(painted, painted_band, value, cells), where | cells
-    after = output_of(painted)
-    caption = (
-        f"The painted area held {np.nansum(before[where]):,.0f} and now holds {np.nansum(after[where]):,.0f}."
-        if strokes
-        else "Nothing is painted yet."
-    )
+        cells = inside_outline(x, y, where.shape) & tile.inside[0]
+        painted, where = edited(dataset, painted, painted_covariate, value, cells), where | cells
+    after, caption = before, "Nothing is painted yet."
+    if where.any():
+        after = tile_samples(sampler, dataset, painted, seed)[0]
+        measure = measure_for(shading.target, shading.band, both := np.stack([before, after]), where)
+        first, second = measure.words(*measure.of(both, where))
+        caption = f"The painted area's mean went from {first} to {second} ({measure.unit}).".replace(" ()", "")
     left, right = st.columns([2, 3])
     with left:
         widgets.chart(
-            canvas_figure(dataset, band, painted.covariates[0, band]),
+            canvas_figure(dataset, covariate, painted),
             f"canvas-{state['canvases']}",
             "Draw around an area to paint it.",
             on_select="rerun",
@@ -74,5 +77,5 @@ def paint(
         )
     with right:
         widgets.chart(
-            tile_maps(dataset, band, None, {"before": before, "after painting": after}, top), "painted", caption
+            tile_maps(dataset, None, painted, {"before": before, "after painting": after}, shading), "painted", caption
         )

@@ -11,13 +11,11 @@ from spatialgan.dashboard.workspace import is_upload
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import DEMO, load_dataset
 from spatialgan.data.spec import DatasetSpec
-from spatialgan.data.windows import Window
 from spatialgan.diagnostics.conditioning import Conditioning
 from spatialgan.diagnostics.data.readiness import Readiness, check
 from spatialgan.diagnostics.diagnosis import Diagnosis
-from spatialgan.diagnostics.ground import all_ground
-from spatialgan.diagnostics.preview import Preview, preview_map
-from spatialgan.diagnostics.sweep import Sweep, measure_sweep
+from spatialgan.diagnostics.preview import Preview, busy_tiles, preview_map
+from spatialgan.diagnostics.tile_sweep import TileSweep, sweep_tile
 from spatialgan.errors import DataError, ModelError, NotAGeneratorError
 from spatialgan.models.adapters.sandbox import Sandbox
 from spatialgan.models.card import Card
@@ -86,7 +84,10 @@ def dataset_of(source: str) -> Dataset:
     if source == DEMO:
         return load_dataset(DEMO)
     named = [] if is_upload(source) else read_toml(Path(source), DatasetSpec, DataError).paths()
-    return _dataset(source, stamp(Path(source), *(Path(source).parent / name for name in named)))
+    files = [Path(source).parent / name for name in named]
+    # A folder's own time changes when a tile is added to it or taken out.
+    folders = [file.parent.stat().st_mtime_ns for file in files if "*" in file.name and file.parent.is_dir()]
+    return _dataset(source, (*stamp(Path(source), *files), *((time, 0) for time in folders)))
 
 
 @lru_cache(maxsize=4)
@@ -94,12 +95,12 @@ def _dataset(source: str, _: Stamp) -> Dataset:
     return load_dataset(source, confined=is_upload(source))
 
 
-def generator_of(path: Path) -> Sampler:
-    return _generator(path, model_stamp(path))
+def sampler_of(path: Path) -> Sampler:
+    return _sampler(path, model_stamp(path))
 
 
 @lru_cache(maxsize=3)
-def _generator(path: Path, _: Stamp) -> Sampler:
+def _sampler(path: Path, _: Stamp) -> Sampler:
     return load_model(path, factory=factory(), confined=is_upload(path))
 
 
@@ -123,7 +124,7 @@ def _live_diagnosis(path: Path, dataset: Dataset, _: Stamp) -> LiveDiagnosis:
     def work(publish: Callable[[Conditioning | Diagnosis], None], progress: Progress) -> None:
         key = examination.key(path)
         if not (result := examination.settled(path)):
-            result = examination.measure(path, progress, generator_of, publish)
+            result = examination.measure(path, progress, sampler_of, publish)
             examination.remember(path, key, result)
         if isinstance(result, PassedOver):
             raise NotAGeneratorError(result.reason)
@@ -132,23 +133,28 @@ def _live_diagnosis(path: Path, dataset: Dataset, _: Stamp) -> LiveDiagnosis:
     return Live(work, MODEL_TURNS)
 
 
-def preview_of(path: Path, dataset: Dataset, seed: int = 0) -> Preview:
-    return _preview(path, dataset, seed, model_stamp(path))
+def preview_of(path: Path, dataset: Dataset, scene: int = 0, seed: int = 0) -> Preview:
+    return _preview(path, dataset, scene, seed, model_stamp(path))
 
 
 @lru_cache(maxsize=12)
-def _preview(path: Path, dataset: Dataset, seed: int, _: Stamp) -> Preview:
-    return preview_map(generator_of(path), dataset, seed)
+def _preview(path: Path, dataset: Dataset, scene: int, seed: int, _: Stamp) -> Preview:
+    return preview_map(sampler_of(path), dataset, seed, scene)
 
 
-def sweep_of(path: Path, dataset: Dataset, band: int, window: Window, seed: int) -> Sweep:
-    return _sweep(path, dataset, band, window, seed, model_stamp(path))
+def sweep_of(
+    path: Path, dataset: Dataset, scene: int, place: int, covariate: int, band: int | None, seed: int
+) -> TileSweep:
+    """`place` counts the scene's busy tiles."""
+    return _sweep(path, dataset, scene, place, covariate, band, seed, model_stamp(path))
 
 
-@lru_cache(maxsize=32)
-def _sweep(path: Path, dataset: Dataset, band: int, window: Window, seed: int, _: Stamp) -> Sweep:
-    generator = generator_of(path)
-    return measure_sweep(generator, all_ground(generator, dataset), band, seed, dataset.study.mosaic.tiles([window]))
+@lru_cache(maxsize=8)
+def _sweep(
+    path: Path, dataset: Dataset, scene: int, place: int, covariate: int, band: int | None, seed: int, _: Stamp
+) -> TileSweep:
+    sampler = sampler_of(path)
+    return sweep_tile(sampler, dataset, busy_tiles(dataset, sampler.card.shape, scene)[place], covariate, band, seed)
 
 
 @lru_cache(maxsize=8)

@@ -45,5 +45,6 @@ def _select(
         if chosen := st.session_state[key]:
             address.put(**selection(chosen))
 
-    tied = address.kept(key, None, fits=options.__contains__) | {"on_change": select}
+    tied = address.kept(key, None, fits=options.__contains__)
+    tied["on_change"] = select
     st.selectbox(label, options, format_func=label_of, placeholder="none", **tied)

@@ -13,12 +13,14 @@ from spatialgan.dashboard import address, results
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
 from spatialgan.data.dataset import Dataset
+from spatialgan.data.targets import Count
 from spatialgan.diagnostics.conditioning import Conditioning
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.preview import part_note
 from spatialgan.diagnostics.verdicts import Verdict, labelled
 from spatialgan.errors import SpatialGanError
 from spatialgan.plots.pictures import lightened
+from spatialgan.plots.shading import is_picture
 from spatialgan.plots.style import fits_across, toolbar
 from spatialgan.plots.tables import HELP
 from spatialgan.report.templates import rows_table
@@ -26,6 +28,7 @@ from spatialgan.storage import workspace_folder
 from spatialgan.workflows.comparison import Comparison
 from spatialgan.workflows.triage import Triage
 
+MOST_LISTED_SCENES = 2000
 BADGES: dict[Verdict, Literal["green", "orange", "blue", "violet", "gray", "red"]] = {
     "healthy": "green",
     "weak": "orange",
@@ -135,7 +138,36 @@ def whole_number(label: str, key: str, least: int, most: int, default: int | Non
 def pick_covariate(found: Conditioning | None = None, **more: Any) -> int:
     """At first, the covariate that best shows what was found."""
     names = visit().dataset.names
+    if len(names) == 1:
+        return 0
     return names.index(pick("Covariate", names, "covariate", found.leading.name if found else None, width=240, **more))
+
+
+def pick_scene(dataset: Dataset) -> int:
+    """A list for a few scenes, and a number for very many."""
+    scenes = dataset.scenes
+    if len(scenes) == 1:
+        return 0
+    if len(scenes) <= MOST_LISTED_SCENES:
+        return scenes.index(pick("Scene", scenes, "scene", width=220))
+    number = whole_number("Scene", "scene", 1, len(scenes), width=150)
+    st.caption(plain(scenes[number - 1]), width="content")
+    return number - 1
+
+
+def pick_band(dataset: Dataset) -> int | None:
+    """None stands for counts added up, or a picture in colour."""
+    target = dataset.target
+    if target is None or len(target.bands) == 1:
+        return None
+    together = ["all bands"] * (isinstance(target, Count) or is_picture(target))
+    chosen = pick("Band", [*together, *target.bands], "band", width=160)
+    return target.bands.index(chosen) if chosen in target.bands else None
+
+
+def size_of(dataset: Dataset) -> str:
+    grid, scenes = dataset.grid, f"{len(dataset.scenes):,} scenes of " * (len(dataset.scenes) > 1)
+    return f"{scenes}{grid.height:,} × {grid.width:,} cells" + (f" of {grid.length(1)}." if grid.located else ".")
 
 
 def typed_path(label: str, key: str) -> Path | None:
@@ -158,7 +190,7 @@ def report_button(result: Diagnosis | Comparison | Triage, model: Path | None = 
         def build() -> str:
             from spatialgan.report.document import report_html
 
-            generator = results.generator_of(model) if model else None
+            generator = results.sampler_of(model) if model else None
             return report_html(result, dataset, observed_maps=observed, generator=generator, factory=results.factory())
 
         download("Download the report", build, "spatialgan-report.html", mime="text/html", type="primary")

@@ -81,11 +81,11 @@ class Entry:
     def size(self) -> int:
         return 0 if self.linked else size_of(self.path)
 
-    def _stored(self) -> Record:
+    def stored(self) -> Record:
         return Entry.read(self.part, self.path, self.record_path).record
 
     def update(self, **changes: Any) -> None:
-        write_whole(self.record_path, self._stored().model_copy(update={"made": self.made} | changes).model_dump_json())
+        write_whole(self.record_path, self.stored().model_copy(update={"made": self.made} | changes).model_dump_json())
 
     def require_idle(self) -> None:
         if self.part in ("runs", "comparisons") and Run(self.path).status().active:
@@ -96,7 +96,7 @@ class Entry:
         self.update(state="in the bin")
 
     def restore(self) -> None:
-        if self._stored().state == "in the bin":  # another tab may have emptied it
+        if self.stored().state == "in the bin":  # another tab may have emptied it
             self.update(state="kept")
 
     def delete(self) -> None:

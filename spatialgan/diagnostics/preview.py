@@ -1,4 +1,4 @@
-"""Samples for looking at: a map of the region, and one tile under edits."""
+"""Samples for looking at: a map of one scene, and one tile under edits. Values are (bands, rows, columns)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,14 +9,16 @@ from PIL import Image, ImageDraw
 
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.grid import Grid
-from spatialgan.data.levels import find_levels
+from spatialgan.data.levels import Levels, find_levels
 from spatialgan.data.scene import Scene
-from spatialgan.data.windows import Window, paste
-from spatialgan.diagnostics.ground import all_ground, tile_windows
-from spatialgan.diagnostics.sweep import edited, middle_square
+from spatialgan.data.targets import Categorical, Continuous, Count, Target
+from spatialgan.data.tiles import Shape, tiles_over
+from spatialgan.data.windows import Window
+from spatialgan.errors import DataError
 from spatialgan.models.sampler import Sampler
 
 WHOLE_SIDE, PART_SIDE = 512, 384
+MOST_TILES = 12
 GRID_CLASSES, GRID_SEEDS = 6, 3
 
 
@@ -24,15 +26,30 @@ GRID_CLASSES, GRID_SEEDS = 6, 3
 class Preview:
     grid: Grid
     scene: Scene
-    before_mask: np.ndarray  # one sample's total, NaN outside
-    after_mask: np.ndarray
+    target: Target
+    before_mask: np.ndarray  # one sample, NaN outside
     masks: bool
 
+    @property
+    def after_mask(self) -> np.ndarray:
+        return np.where(self.scene.forbidden & self.scene.inside & self.masks, 0, self.before_mask)
 
-def mapped_window(dataset: Dataset) -> Window:
+
+def target_of(sampler: Sampler, dataset: Dataset, values: np.ndarray) -> Target:
+    """The data set's or, where it has none, what the card and these values (..., bands, rows, columns) suggest."""
+    if dataset.target:
+        return dataset.target
+    output = sampler.card.output
+    bands = sampler.record.bands if sampler.record else tuple(f"band {at + 1}" for at in range(values.shape[-3]))
+    if output.classes:
+        return Categorical(bands, legend={code: f"class {code}" for code in output.classes})
+    return Count(bands) if output.kind == "rate" or np.nanmin(values) == 0 else Continuous(bands)
+
+
+def mapped_window(dataset: Dataset, scene: int = 0) -> Window:
     """What the maps show: the whole grid, or a busy part of a large one."""
     grid = dataset.grid
-    return grid.whole if max(grid.whole) <= WHOLE_SIDE else dataset.showcase(PART_SIDE)
+    return grid.whole if max(grid.whole) <= WHOLE_SIDE else dataset.showcase(PART_SIDE, scene)
 
 
 def part_note(dataset: Dataset) -> str:
@@ -40,56 +57,87 @@ def part_note(dataset: Dataset) -> str:
     return "" if shown == dataset.grid.whole else f" The maps show a busy part, {shown.height} × {shown.width} cells."
 
 
-def preview_map(generator: Sampler, dataset: Dataset, seed: int = 0) -> Preview:
-    shown = mapped_window(dataset)
-    scene = dataset.part(shown)
-    whole = shown._replace(row=0, column=0)
-    # A network that runs at any size does the map in one piece, so that its noise has no seams.
-    pieces = [(whole, whole)] if generator.network.margin else tile_windows(scene.inside.shape, generator.card.tile)
-    windows = [window for square, window in pieces if scene.cut(square).inside.any()]
-    rates = generator.rates_over(scene, dataset.names, windows, seed)
-    sample = np.zeros(scene.inside.shape, np.float32)
-    for window, tile in zip(windows, generator.samples(rates, seed)[0].sum(1), strict=True):
-        paste(tile, window, sample, whole)
-    sample[~scene.inside] = np.nan
-    masked = np.where(scene.forbidden & scene.inside & generator.masks, 0, sample)
-    return Preview(dataset.grid.part(shown), scene, sample, masked, generator.masks)
+def _physical(dataset: Dataset, rates: np.ndarray) -> np.ndarray:
+    return dataset.target.physical(rates) if dataset.target else rates
 
 
-def busy_tiles(generator: Sampler, dataset: Dataset) -> list[Window]:
-    """Well-filled tiles of the study's scene, from the busiest down."""
-    ground = all_ground(generator, dataset)
-    return [ground.windows[index] for index in ground.typical_tiles(12 * generator.card.tile**2)[::-1]]
+def preview_map(sampler: Sampler, dataset: Dataset, seed: int = 0, scene: int = 0) -> Preview:
+    """Tiles are laid side by side as the model makes them, so that any seams show."""
+    shown, margin = mapped_window(dataset, scene), sampler.network.margin
+    # A network that runs at any size does the map in one piece.
+    shape, bounds = (shown[2:], shown) if margin else (sampler.card.shape, dataset.grid.whole)
+    tiles = list(tiles_over(shown, shape, bounds))
+    cells = _stacked([dataset.part(tile.window.grown(margin), scene) for tile in tiles])
+    samples = sampler.samples(_physical(dataset, sampler.rates(cells, dataset.names, seed, 1, margin)), seed)[0]
+    sample, here = np.zeros((samples.shape[1], *shown[2:]), np.float32), dataset.part(shown, scene)
+    for tile, values in zip(tiles, samples, strict=True):
+        if owned := tile.owned.overlap(shown):
+            sample[:, *owned.within(shown)] = values[:, *owned.within(tile.window)]
+    target = target_of(sampler, dataset, sample)
+    sample[:, ~here.inside] = np.nan
+    return Preview(dataset.grid.part(shown), here, target, sample, sampler.masks and isinstance(target, Count))
 
 
-def tile_sample(generator: Sampler, dataset: Dataset, tile: Scene, seed: int) -> np.ndarray:
-    """A stack of one tile to its (rows, columns) output before any mask or Poisson draw."""
-    return np.where(tile.inside[0], generator.rates(tile, dataset.names, seed)[0, 0].sum(0), np.nan)
-
-
-def noise_by_level(generator: Sampler, dataset: Dataset, band: int) -> tuple[np.ndarray, list[str]]:
-    """(noise seeds, levels, rows, columns): the edited middle of the busiest tile, with the levels' labels."""
-    ground = all_ground(generator, dataset)
-    tile, levels = dataset.study.mosaic.tiles(busy_tiles(generator, dataset)[:1]), ground.reference.levels[band]
-    by_area = np.argsort(-np.bincount(ground.levels[band], minlength=len(levels)), kind="stable")
-    shown = np.sort(by_area[:GRID_CLASSES] if levels.covariate.categorical else by_area)
-    side = generator.card.tile
-    middle, stride = slice(side // 4, side - side // 4), max(1, side // 128)
-    tiles = [edited(tile, band, levels.values[level], middle_square(side)) for level in shown]
-    samples = np.stack([generator.rates(each, dataset.names, 0, GRID_SEEDS)[:, 0].sum(1) for each in tiles], 1)
-    return samples[..., middle, middle][..., ::stride, ::stride], [levels.labels[level] for level in shown]
+def _stacked(scenes: Sequence[Scene]) -> Scene:
+    return Scene(*map(np.stack, zip(*(scene.arrays() for scene in scenes), strict=True)))
 
 
 @lru_cache(maxsize=8)
-def brushes_for(dataset: Dataset, band: int) -> list[float]:
-    """Every class, forbidden ones too, or a continuous covariate's levels."""
+def busy_tiles(dataset: Dataset, shape: Shape, scene: int = 0) -> list[Scene]:
+    """Well-filled real tiles, each as a stack of one, from where most happens down."""
+    laid = tiles_over(mapped_window(dataset, scene), shape, dataset.grid.whole)
+    tiles = _stacked([dataset.part(tile.window, scene) for tile in laid])
+    filled = (tiles.allowed & middle_of(shape)).sum((1, 2))
+    if not tiles.inside.any():
+        raise DataError("This scene has no cell with data in every covariate; choose another.")
+    good = np.flatnonzero(filled >= 0.7 * filled.max())
+    busyness = np.where(tiles.valid, tiles.total - np.median(tiles.total), 0)[good].std((1, 2))
+    ranked = good[np.argsort(-busyness, kind="stable")]
+    return [tiles[[at]] for at in ranked[np.unique(np.linspace(0, len(ranked) - 1, MOST_TILES).astype(int))]]
+
+
+def middle_of(shape: Sequence[int]) -> np.ndarray:
+    """The part of a tile that a sweep edits. The rest stays real, which normalisation layers need."""
+    middle = np.zeros(shape[-2:], bool)
+    middle[*(slice(side // 4, side - side // 4) for side in middle.shape)] = True
+    return middle
+
+
+def edited(dataset: Dataset, tile: Scene, covariate: int, value: float, where: np.ndarray) -> Scene:
+    """A covariate that is one number a scene changes everywhere."""
+    covariates = tile.covariates.copy()
+    covariates[:, covariate][tile.inside & (where | dataset.covariates[covariate].scalar)] = value
+    return Scene(covariates, *tile.arrays()[1:])
+
+
+def tile_samples(sampler: Sampler, dataset: Dataset, tile: Scene, seed: int, draws: int = 1) -> np.ndarray:
+    """A stack of one tile to (draws, bands, rows, columns), before any mask or Poisson draw."""
+    return np.where(tile.inside[0], _physical(dataset, sampler.rates(tile, dataset.names, seed, draws)[:, 0]), np.nan)
+
+
+@lru_cache(maxsize=16)
+def levels_of(dataset: Dataset, covariate: int, with_forbidden: bool = False) -> Levels:
     scene = dataset.study.mosaic
-    return find_levels(dataset.covariates[band], scene.covariates[band][scene.inside]).values.tolist()
+    cells = scene.covariates[covariate][scene.inside & (with_forbidden | ~scene.forbidden)]
+    return find_levels(dataset.covariates[covariate], cells)
 
 
-def inside_outline(x: Sequence[float], y: Sequence[float], side: int) -> np.ndarray:
+def noise_by_level(sampler: Sampler, dataset: Dataset, covariate: int, scene: int = 0) -> tuple[np.ndarray, list[str]]:
+    """(noise seeds, levels, bands, rows, columns): the edited middle of the busiest tile, with the levels' labels."""
+    shape, levels, mosaic = sampler.card.shape, levels_of(dataset, covariate), dataset.study.mosaic
+    areas = np.bincount(levels.of(mosaic.covariates[covariate][mosaic.allowed]), minlength=len(levels))
+    by_area = np.argsort(-areas, kind="stable")
+    shown = np.sort(by_area[:GRID_CLASSES] if levels.covariate.categorical else by_area)
+    tile = busy_tiles(dataset, shape, scene)[0]
+    tiles = [edited(dataset, tile, covariate, levels.values[level], middle_of(shape)) for level in shown]
+    samples = np.stack([tile_samples(sampler, dataset, each, 0, GRID_SEEDS) for each in tiles], 1)
+    middle = (slice(side // 4, side - side // 4, max(1, max(shape) // 128)) for side in shape)
+    return samples[..., *middle], [levels.labels[level] for level in shown]
+
+
+def inside_outline(x: Sequence[float], y: Sequence[float], shape: Sequence[int]) -> np.ndarray:
     """The cells of a tile within a drawn outline, or within the box between two corners."""
-    picture = Image.new("1", (side, side))
+    picture = Image.new("1", (shape[1], shape[0]))
     corners = [(round(column), round(row)) for column, row in zip(x, y, strict=True)]
     if len(corners) == 2:
         corners = [corners[0], (corners[0][0], corners[1][1]), corners[1], (corners[1][0], corners[0][1])]

@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 
 from spatialgan.diagnostics.response import Curve, Response
 from spatialgan.diagnostics.rules import CovariateFinding
-from spatialgan.diagnostics.sweep import Sweep
+from spatialgan.diagnostics.tile_sweep import TileSweep
 from spatialgan.plots.style import (
     GENERATED,
     GREEN,
@@ -64,25 +64,25 @@ def response_figure(finding: CovariateFinding, corrected: Response | None = None
     return by_level(traces, levels, axis(PER_CELL, rangemode="tozero"))
 
 
-def sweep_figure(sweep: Sweep, name: str, categorical: bool, chosen: int | None = None) -> go.Figure:
-    order = level_order(sweep.expected or sweep.generated, categorical)
+def sweep_figure(sweep: TileSweep, chosen: int) -> go.Figure:
+    order, measure = sweep.order, sweep.measure
     places = range(len(order))
-    traces = (
-        [line("expected from the data", places, _take(sweep.expected, order), OBSERVED, "dash")]
-        if sweep.expected
-        else []
+    traces = [line("generated", places, _take(sweep.generated, order), GENERATED)]
+    if sweep.expected:
+        traces.insert(0, line("expected from the data", places, _take(sweep.expected, order), OBSERVED, "dash"))
+    ring = {"size": 17, "symbol": "circle-open", "color": ORANGE, "line": {"width": 3}}
+    traces.append(
+        line("shown", [order.index(chosen)], [sweep.generated[chosen]], ORANGE, mode="markers", marker=ring)
+        | {"showlegend": False}
     )
-    traces.append(line("generated", places, _take(sweep.generated, order), GENERATED))
-    if chosen is not None:
-        ring = {
-            "mode": "markers",
-            "marker": {"size": 17, "symbol": "circle-open", "color": ORANGE, "line": {"width": 3}},
-        }
-        traces.append(
-            line("shown", [order.index(chosen)], [sweep.generated[chosen]], ORANGE) | ring | {"showlegend": False}
-        )
-    levels = level_axis(_take(sweep.labels, order), f"{name} set to")
-    return by_level(traces, levels, axis("mean per edited cell", rangemode="tozero"))
+    values = () if sweep.covariate.categorical else sweep.values
+    levels = level_axis(_take(sweep.labels, order), f"{sweep.covariate.name} set to", values)
+    title = (
+        measure.unit if measure.code is not None else f"mean of the edited cells ({measure.unit})".removesuffix(" ()")
+    )
+    return by_level(
+        traces, levels, axis(title, rangemode="normal" if measure.target.kind == "continuous" else "tozero")
+    )
 
 
 def forming_figure(metrics: Sequence[Mapping[str, Any]], name: str, categorical: bool) -> go.Figure:

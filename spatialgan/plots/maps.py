@@ -1,4 +1,4 @@
-"""The maps that pages and reports show."""
+"""The maps that pages and reports show. `covariate` and `band` are positions; a band of None shows them together."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,119 +7,125 @@ import numpy as np
 import plotly.graph_objects as go
 
 from spatialgan.data.dataset import Dataset
+from spatialgan.data.scene import Scene
+from spatialgan.data.targets import Count
 from spatialgan.diagnostics.preview import Preview, mapped_window
-from spatialgan.plots.panels import BAR_WIDTH, amount_panel, covariate_panel, heatmap, panels_figure, top_of
-from spatialgan.plots.style import CLEAR, figure, wrapped
+from spatialgan.plots.panels import BAR_WIDTH, panels_figure
+from spatialgan.plots.shading import Shading, covariate_panel, forbidden_tint, heatmap, trespass_marks
+from spatialgan.plots.style import CLEAR, Trace, figure, wrapped
+
+SOMETHING = 0.5  # a cell with less rounds to nothing
 
 
-def unit_of(dataset: Dataset) -> str:
-    named = len(dataset.bands) == 1 and dataset.bands != ("count",)
-    return f"{dataset.bands[0]} per cell" if named else "per cell"
+def _covariate(dataset: Dataset, covariate: int, scene: Scene) -> list[Trace]:
+    return covariate_panel(dataset, covariate, np.where(scene.inside, scene.covariates[covariate], np.nan))
 
 
-def model_maps(dataset: Dataset, band: int, previews: Mapping[str, Preview], observed: bool = True) -> go.Figure:
-    """The covariate, the observed target, and one sample of each model. A single model is shown before its mask too."""
+def _panels(shading: Shading, values: Mapping[str, np.ndarray], scene: Scene | None = None) -> list[list[Trace]]:
+    """The last carries the colour bar. Forbidden cells are tinted, so whatever stands on them shows."""
+    last = list(values)[-1]
+    return [
+        shading.panel(name, cells, name == last)
+        + (forbidden_tint(scene.forbidden & scene.inside, name == last) if scene else [])
+        for name, cells in values.items()
+    ]
+
+
+def _trespassing(preview: Preview) -> np.ndarray:
+    scene = preview.scene
+    return scene.forbidden & isinstance(preview.target, Count) & (preview.before_mask.sum(0) >= SOMETHING)
+
+
+def model_maps(
+    dataset: Dataset, covariate: int, previews: Mapping[str, Preview], observed: bool = True, band: int | None = None
+) -> go.Figure:
+    """The covariate, the observed target, and one sample of each model, before any mask."""
     first = next(iter(previews.values()))
     scene = first.scene
-    amounts = {"observed": np.where(scene.valid, scene.total, np.nan)} if observed and dataset.target else {}
-    for name, preview in previews.items():
-        masked = preview.masks and scene.forbidden.any()
-        amounts[f"{name}, before the mask" if masked and len(previews) == 1 else name] = preview.before_mask
-        if masked and len(previews) == 1:
-            amounts["after the mask"] = preview.after_mask
-    top, last = top_of(*amounts.values()), list(amounts)[-1]
-    panels = [covariate_panel(dataset, band, np.where(scene.inside, scene.covariates[band], np.nan))]
-    panels += [
-        amount_panel(name, cells, top, scene.forbidden & scene.inside, unit_of(dataset) if name == last else None)
-        for name, cells in amounts.items()
+    values = {"observed": np.where(scene.valid, scene.target, np.nan)} if observed and dataset.target else {}
+    values |= {name: preview.before_mask for name, preview in previews.items()}
+    panels = [
+        _covariate(dataset, covariate, scene),
+        *_panels(Shading.of(first.target, band, *values.values()), values, scene),
     ]
-    return panels_figure(panels, *((2, 300) if len(panels) in (2, 4) else (3, 250)), first.grid)
+    if len(previews) == 1:
+        panels[-1] += trespass_marks(_trespassing(first), 3)
+    return panels_figure(panels, *((2, 300) if len(panels) in (2, 4) else (3, 270)), first.grid)
 
 
-def data_maps(dataset: Dataset, band: int, overlay: bool = False, observed: bool = True) -> go.Figure:
-    """A covariate and the target. With `overlay`, also one over the other, where a shift between them would show."""
-    shown = mapped_window(dataset)
-    scene = dataset.part(shown)
-    panels = [covariate_panel(dataset, band, scene.covariates[band])]
+def forbidden_map(preview: Preview) -> go.Figure:
+    """One sample, with a mark wherever it puts something on a forbidden cell."""
+    values = {"one sample, before its mask" if preview.masks else "one sample": preview.before_mask}
+    (panel,) = _panels(Shading.of(preview.target, None, preview.before_mask), values, preview.scene)
+    return panels_figure([panel + trespass_marks(_trespassing(preview), 5)], 1, 370, preview.grid)
+
+
+def data_maps(
+    dataset: Dataset,
+    covariate: int,
+    scene: int = 0,
+    band: int | None = None,
+    overlay: bool = False,
+    observed: bool = True,
+) -> go.Figure:
+    """A covariate and the target. With `overlay`, also counts over the covariate, where a shift would show."""
+    shown = mapped_window(dataset, scene)
+    cells = dataset.part(shown, scene)
+    panels = [covariate_panel(dataset, covariate, cells.covariates[covariate])]
     if dataset.target and observed:
-        total = scene.target.sum(0)
-        top, forbidden = top_of(total), scene.forbidden & scene.inside
-        if overlay:
-            shades = {"colorscale": [[0, "rgba(0,0,0,0.25)"], [1, "#000"]], "zmin": 0, "zmax": top}
+        shading = Shading.of(dataset.target, band, cells.target)
+        if overlay and isinstance(dataset.target, Count):
+            total = shading.flat(cells.target)
+            shades = {"colorscale": [[0, "rgba(0,0,0,0.25)"], [1, "#000"]], "zmin": 0, "zmax": shading.high}
             under = panels[0][0] | {"name": "overlay", "opacity": 0.6, "showscale": False}
             panels.append([under, heatmap("target over covariate", np.where(total > 0, total, np.nan), **shades)])
-        panels.append(amount_panel("observed", np.where(scene.inside, total, np.nan), top, forbidden, unit_of(dataset)))
+        panels += _panels(shading, {"observed": np.where(cells.inside, cells.target, np.nan)}, cells)
     return panels_figure(panels, len(panels), 320 if len(panels) < 3 else 260, dataset.grid.part(shown))
 
 
 def tile_maps(
-    dataset: Dataset, band: int, covariate: np.ndarray | None, outputs: Mapping[str, np.ndarray], top: float
+    dataset: Dataset, covariate: int | None, tile: Scene, outputs: Mapping[str, np.ndarray], shading: Shading
 ) -> go.Figure:
-    last = list(outputs)[-1]
-    panels = [
-        amount_panel(name, cells, top, unit=unit_of(dataset) if name == last else None)
-        for name, cells in outputs.items()
-    ]
-    panels = panels if covariate is None else [covariate_panel(dataset, band, covariate), *panels]
-    return panels_figure(panels, len(panels), 250)
+    """`tile` is a stack of one."""
+    panels = ([] if covariate is None else [_covariate(dataset, covariate, tile[0])]) + _panels(shading, outputs)
+    return panels_figure(panels, len(panels), 250, shape=tile.inside.shape[1:])
 
 
-def generated_maps(dataset: Dataset, preview: Preview) -> go.Figure:
+def generated_maps(dataset: Dataset, preview: Preview, band: int | None = None) -> go.Figure:
     """A sample as `generate` writes it, with nothing on forbidden cells."""
     scene = preview.scene
-    forbidden = scene.forbidden & scene.inside
-    sample = amount_panel(
-        "generated", np.where(forbidden, 0, preview.after_mask), top_of(preview.after_mask), forbidden, unit_of(dataset)
-    )
-    return panels_figure(
-        [covariate_panel(dataset, 0, np.where(scene.inside, scene.covariates[0], np.nan)), sample], 2, 320, preview.grid
-    )
+    sample = np.where(scene.forbidden, 0 if isinstance(preview.target, Count) else np.nan, preview.before_mask)
+    panels = _panels(Shading.of(preview.target, band, sample), {"generated": sample}, scene)
+    return panels_figure([_covariate(dataset, 0, scene), *panels], 2, 320, preview.grid)
 
 
-def canvas_figure(dataset: Dataset, band: int, covariate: np.ndarray) -> go.Figure:
+def canvas_figure(dataset: Dataset, covariate: int, tile: Scene) -> go.Figure:
     """A map to draw on. Plotly selects only points, so a lattice of unseen ones lies over it."""
-    stride = max(1, len(covariate) // 32)
-    rows, columns = np.mgrid[0 : covariate.shape[0] : stride, 0 : covariate.shape[1] : stride]
-    unseen = {
-        "marker": {"opacity": 0},
-        "selected": {"marker": {"opacity": 0}},
-        "unselected": {"marker": {"opacity": 0}},
-    }
-    lattice = {
-        "type": "scatter",
-        "x": columns.ravel(),
-        "y": rows.ravel(),
-        "mode": "markers",
-        "showlegend": False,
-        "hoverinfo": "skip",
-    }
-    drawn = panels_figure([[*covariate_panel(dataset, band, covariate), lattice | unseen]], 1, 300)
+    height, width = tile.inside.shape[1:]
+    rows, columns = np.mgrid[0 : height : max(1, height // 32), 0 : width : max(1, width // 32)]
+    unseen = {"marker": {"opacity": 0}}
+    lattice = {"type": "scatter", "x": columns.ravel(), "y": rows.ravel(), "mode": "markers", "showlegend": False}
+    lattice |= unseen | {"selected": unseen, "unselected": unseen, "hoverinfo": "skip"}
+    drawn = panels_figure([[*_covariate(dataset, covariate, tile[0]), lattice]], 1, 300, shape=(height, width))
     drawn.layout.dragmode = "lasso"
     return drawn
 
 
-def sample_grid(samples: np.ndarray, labels: Sequence[str], unit: str) -> go.Figure:
-    """(noise seeds, levels, rows, columns) as one picture, with a gap between the tiles."""
-    seeds, levels, side, _ = samples.shape
-    step = side + max(1, side // 16)
-    spaced = np.pad(samples, ((0, 0), (0, 0), (0, step - side), (0, step - side)), constant_values=np.nan)
-    (picture,) = amount_panel(
-        "samples", spaced.transpose(0, 2, 1, 3).reshape(seeds * step, levels * step), top_of(samples), unit=unit
-    )
-    picture["colorbar"] |= {"thickness": 10, "outlinewidth": 0}
+def sample_grid(samples: np.ndarray, labels: Sequence[str], shading: Shading) -> go.Figure:
+    """(noise seeds, levels, bands, rows, columns) as one picture, with a gap between the tiles."""
+    seeds, levels, bands, height, width = samples.shape
+    gap = max(1, width // 16)
+    spaced = np.pad(samples, [(0, 0)] * 3 + [(0, gap)] * 2, constant_values=np.nan)
+    traces = shading.panel("samples", spaced.transpose(2, 0, 3, 1, 4).reshape(bands, seeds * (height + gap), -1), True)
+    if "colorbar" in traces[0]:
+        traces[0]["colorbar"] |= {"thickness": 10, "outlinewidth": 0}
 
-    def ticks(names: Sequence[str]) -> dict[str, Any]:
-        places = {"tickvals": [step * position + side / 2 for position in range(len(names))], "ticktext": list(names)}
+    def ticks(names: Sequence[str], side: int) -> dict[str, Any]:
+        places = {"tickvals": [(side + gap) * at + side / 2 for at in range(len(names))], "ticktext": list(names)}
         return places | {"showgrid": False, "zeroline": False, "constrain": "domain", "automargin": True}
 
-    across = ticks([wrapped(label, 13, 3) for label in labels]) | {
-        "side": "top",
-        "tickangle": 0,
-        "tickfont": {"size": 11},
-    }
-    down = ticks([f"noise {seed + 1}" for seed in range(seeds)]) | {
-        "autorange": "reversed",
-        "scaleanchor": "x",
-        "constraintoward": "top",
-    }
-    return figure([picture], 390, width=110 * levels + 2 * BAR_WIDTH, xaxis=across, yaxis=down, plot_bgcolor=CLEAR)
+    across = ticks([wrapped(label, 13, 3) for label in labels], width)
+    across |= {"side": "top", "tickangle": 0, "tickfont": {"size": 11}}
+    down = ticks([f"noise {seed + 1}" for seed in range(seeds)], height)
+    down |= {"autorange": "reversed", "scaleanchor": "x", "constraintoward": "top"}
+    return figure(traces, 390, width=110 * levels + 2 * BAR_WIDTH, xaxis=across, yaxis=down, plot_bgcolor=CLEAR)

@@ -50,5 +50,10 @@ def _png(heatmap: Trace) -> str:
     share = (heatmap["z"].astype(np.float32) - heatmap["zmin"]) / ((heatmap["zmax"] - heatmap["zmin"]) or 1)
     picture = Image.fromarray(np.nan_to_num((share.clip(0, 1) * (SHADES - 1)).round(), nan=SHADES).astype(np.uint8))
     picture.putpalette(palette.tobytes(), "RGBA")
+    return png_address(picture)
+
+
+def png_address(pixels: Image.Image | np.ndarray) -> str:
+    picture = Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels
     picture.save(saved := io.BytesIO(), "PNG", compress_level=1)
     return f"data:image/png;base64,{base64.b64encode(saved.getvalue()).decode()}"

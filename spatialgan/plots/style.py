@@ -74,7 +74,7 @@ def figure(traces: Sequence[Trace], height: int = 320, **layout: Any) -> go.Figu
 
 def toolbar(drawn: go.Figure, file_name: str) -> dict[str, Any]:
     """A toolbar that always shows, with the SVG download and, for maps, the way back from a zoom."""
-    zooms = drawn.data and drawn.data[0].type == "heatmap"
+    zooms = drawn.data and drawn.data[0].type in ("heatmap", "image")
     return {
         "displaylogo": False,
         "displayModeBar": True,
@@ -92,11 +92,13 @@ def fits_across(labels: Sequence[str]) -> bool:
     return len(labels) <= (MOST_LEVELS_ACROSS if max(map(len, labels), default=0) <= 8 else MOST_NAMES_ACROSS)
 
 
-def level_axis(labels: Sequence[str], title: str = "") -> dict[str, Any]:
-    """Levels stand at 0, 1, 2 and so on, so that two with one label are never merged."""
+def level_axis(labels: Sequence[str], title: str = "", values: Sequence[float] = ()) -> dict[str, Any]:
+    """Levels stand at 0, 1, 2 and so on, so that two with one label are never merged. The CSV has any `values`."""
     width, lines = (14, 3) if fits_across(labels) else (26, 2)
     ticks = {"tickvals": list(range(len(labels))), "ticktext": [wrapped(label, width, lines) for label in labels]}
-    return axis(title, range=[-0.5, len(labels) - 0.5], zeroline=False, showgrid=False, levels=list(labels), **ticks)
+    return axis(
+        title, range=[-0.5, len(labels) - 0.5], zeroline=False, showgrid=False, levels=list(values or labels), **ticks
+    )
 
 
 def by_level(
@@ -104,7 +106,7 @@ def by_level(
 ) -> go.Figure:
     """Levels along the bottom or, if there are too many for their labels to fit there, down the side."""
     count = len(levels["levels"])
-    if fits_across(levels["levels"]):
+    if fits_across([f"{level:.3g}" if isinstance(level, float) else level for level in levels["levels"]]):
         return figure(traces, height, xaxis=levels, yaxis=values, hovermode="x unified", **layout)
     turned = []
     for trace in traces:

@@ -23,14 +23,15 @@ from spatialgan.plots.style import (
 from spatialgan.workflows.history import History
 
 Metrics = Sequence[Mapping[str, Any]]
-MOST_POINTS = 400
+FEW_POINTS, MOST_POINTS = 8, 400
 
 
 def _series(metrics: Metrics, key: str, name: str, colour: str, dash: str = "solid") -> list[Trace]:
     logged = [entry for entry in metrics if key in entry]
     logged = logged[:: len(logged) // MOST_POINTS + 1]
     steps, values = [entry["step"] for entry in logged], [entry[key] for entry in logged]
-    return [line(name, steps, values, colour, dash, mode="lines", showlegend=True)] if logged else []
+    mode = "lines" if len(logged) > FEW_POINTS else "lines+markers"  # a line alone would hide a single point
+    return [line(name, steps, values, colour, dash, mode=mode, showlegend=True)] if logged else []
 
 
 def losses_figure(metrics: Metrics) -> go.Figure:

@@ -15,7 +15,7 @@ from spatialgan.models.sampler import Sampler
 from spatialgan.plots import tables
 from spatialgan.plots.checks import check_figure, filtering_figure
 from spatialgan.plots.collapse import collapse_figure, mismatch_path
-from spatialgan.plots.curves import groups_figure, response_figure, sweep_figure
+from spatialgan.plots.curves import groups_figure, response_figure
 from spatialgan.plots.maps import model_maps
 from spatialgan.plots.sketches import measured_sketch
 from spatialgan.plots.training import groups_over_steps, history_figure
@@ -80,9 +80,6 @@ def about_model(diagnosis: Diagnosis, dataset: Dataset, generator: Sampler | Non
         yield chart(
             response_figure(each, corrected), f"{each.name}, over real tiles, with 95% intervals. {each.evidence}"
         )
-    yield chart(
-        sweep_figure(found.leading.sweep, found.leading.name, found.leading.categorical), "The sweep under fixed noise."
-    )
     yield table(tables.covariate_rows(found))
     yield table(tables.rare_class_rows(found))
     yield heading("The four shapes")
