@@ -20,7 +20,7 @@ from spatialgan.gan.trainer import Trainer
 from spatialgan.models.native import Architecture, save_model
 from spatialgan.models.network import Cells, CountGenerator
 from spatialgan.models.noise import tile_noise
-from spatialgan.workflows import background
+from spatialgan.workflows import jobs
 from tests.making import wait_for
 
 FIXTURES = Path(__file__).parent / "formats"
@@ -163,7 +163,7 @@ def test_held_out_targets_never_reach_the_model(town):
 
 
 def test_patches_show_rare_classes_more_than_their_share(town):
-    patches, random = Trainer(town, TrainSettings()).patches, np.random.default_rng(0)
+    patches, random = Trainer(town, TrainSettings()).learner.patches, np.random.default_rng(0)
     centres = torch.cat([patches.patches(random).features[:, 10, 10, 4] for _ in range(100)])
     assert centres.mean() > 1.3 * (town.study.mosaic.covariates[0] == 5).mean()
 
@@ -229,13 +229,13 @@ def test_a_later_format_asks_for_an_upgrade(examples, tmp_path):
 
 def test_background_runs_queue_and_stop(town, tmp_path, monkeypatch):
     monkeypatch.setenv("SPATIALGAN_JOBS", "1")
-    first = background.start_run(town, tmp_path / "first", False, steps=100_000)
+    first = jobs.start_run(town, tmp_path / "first", False, steps=100_000)
     try:
         wait_for(lambda: first.status().step > 0)
-        second = background.start_run(town, tmp_path / "second", False, steps=20)
+        second = jobs.start_run(town, tmp_path / "second", False, steps=20)
         wait_for(lambda: first.status().step > 400)
         assert second.status().state == "queued"
     finally:
-        background.stop(first)
+        jobs.stop(first)
     wait_for(lambda: (first.status().state, second.status().state) == ("stopped", "finished"))
     assert spatialgan.load_model(first.folder).step == first.status().step

@@ -103,6 +103,9 @@ def train(
     paired_weight: Annotated[float | None, Option(help="By default 100, or 0 for generator-only.")] = None,
     paired_loss: Annotated[Literal["likelihood", "l1"] | None, Option(help="By default likelihood.")] = None,
     holdout: Annotated[float | None, Option(help="The share of cells kept for the diagnosis; by default 0.12.")] = None,
+    places: Annotated[
+        bool | None, Option(help="Let a stack's model learn each cell of its grid, as it does by default.")
+    ] = None,
     seed: Annotated[int | None, Option(help="By default 0.")] = None,
     steps: Annotated[int | None, Option(help="By default 1000.")] = None,
     seconds: Annotated[float | None, Option(help="Train for this long instead of a number of steps.")] = None,
@@ -125,6 +128,7 @@ def train(
             paired_weight=paired_weight,
             paired_loss=paired_loss,
             holdout=holdout,
+            places=places,
             seed=seed,
             steps=steps,
             seconds=seconds,

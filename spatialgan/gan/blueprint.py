@@ -13,29 +13,32 @@ HEADROOM = 4  # no generated value passes this multiple of the largest observed 
 AREA_VARIATION = 1.02
 
 
-def design_card(dataset: Dataset, training: np.ndarray) -> Card:
+def design_card(dataset: Dataset, training: np.ndarray, coarse_as_is: bool = False) -> Card:
+    """A skewed covariate is fed as its square root; with `coarse_as_is`, not one that may hold the target's means."""
     scene = dataset.study.mosaic
     area = scene.area[scene.inside]
-    return Card(
+    card = Card(
         tile=TILE,
         inputs=tuple(
-            _input(covariate, cells[training])
+            _input(covariate, cells[training], not coarse_as_is or covariate.source_cells < 1.5)
             for covariate, cells in zip(dataset.covariates, scene.covariates, strict=True)
         ),
         presence_channel=True,
         area_channel=bool(area.max() > AREA_VARIATION * area.min()),
         cell_size=dataset.grid.cell_size,
     )
+    limits.require_within(card.channels, limits.CHANNELS, "The number of classes and bands in all covariates")
+    return card
 
 
-def _input(covariate: Covariate, values: np.ndarray) -> InputSpec:
+def _input(covariate: Covariate, values: np.ndarray, roots: bool) -> InputSpec:
     if covariate.categorical:
         classes = tuple(int(code) for code in np.unique(values))
         labels = tuple((code, covariate.legend[code]) for code in classes if code in covariate.legend)
         return InputSpec(covariate=covariate.name, classes=classes, labels=labels)
     values = values.astype(float)
     skewed = np.mean((values - values.mean()) ** 3) > values.std() ** 3
-    transform: Transform = "sqrt" if skewed and values.min() >= 0 else "none"
+    transform: Transform = "sqrt" if roots and skewed and values.min() >= 0 else "none"
     coded = TRANSFORMS[transform][0](values)
     seen = (values.min(), values.max())
     return InputSpec(
@@ -50,7 +53,6 @@ def design_architecture(dataset: Dataset, card: Card, training: np.ndarray) -> A
     # A census may never report 1 or 2. Where the smallest count is common, it is taken as a true floor.
     floors = [band.min() if (band == band.min()).mean() > 0.05 else 1.0 for band in occupied]
     least = floors if whole_numbers else [0.0] * len(target)
-    limits.require_within(card.channels, limits.CHANNELS, "The number of classes and bands in all covariates")
     indicators = [bool(spec.classes) for spec in card.inputs for _ in range(spec.channels)]
     return Architecture(
         indicators=(*indicators, *[False] * (card.channels - len(indicators))),

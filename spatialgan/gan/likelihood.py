@@ -21,8 +21,8 @@ RELATIVE_JITTER = 0.15
 def likelihood_loss(
     network: CountGenerator, patches: Patches, jitter: float, random: np.random.Generator, noise: torch.Generator
 ) -> Tensor:
-    attributes, channels = network.attributes, len(network.indicators)
-    (features, target, usable), distance = patches.pairs(random, PAIRS, same_cell=0.3 * (attributes > 1))
+    bands, channels = network.planes, len(network.indicators)
+    (features, target, usable), distance = patches.pairs(random, PAIRS, same_cell=0.3 * (bands > 1))
     # Uniform noise of unit variance, which is three times quicker to draw than normal noise.
     blur = torch.rand(2, PAIRS, channels * len(POOLS), generator=noise).sub_(0.5).mul_(12**0.5)
     surroundings = features[..., channels:]
@@ -30,9 +30,9 @@ def likelihood_loss(
     hidden = network.hidden(features)
     cells = network.describe(hidden)[0]
     hazards = network.hazards(cells, target)
-    of_cells = (network.surprise(cells, target, hazards) * usable).sum() / (usable.sum() * attributes)
+    of_cells = (network.surprise(cells, target, hazards) * usable).sum() / (usable.sum() * bands)
 
-    chosen = torch.from_numpy(random.integers(attributes, size=(2, PAIRS, 1))).to(features.device)
+    chosen = torch.from_numpy(random.integers(bands, size=(2, PAIRS, 1))).to(features.device)
     with torch.no_grad():
         chance = torch.sigmoid(cells.occupancy)
         upper = torch.where(target > 0, chance * torch.exp(-hazards[0]), 1.0).gather(-1, chosen)[..., 0]

@@ -7,17 +7,19 @@ import torch
 from torch import Tensor
 
 from spatialgan.data.dataset import Dataset
-from spatialgan.data.levels import find_levels
 from spatialgan.data.windows import Window
+from spatialgan.gan.pieces import StratifiedPatches
 from spatialgan.gan.split import Split
+from spatialgan.gan.strata import levels_of
+from spatialgan.models.architecture import MARGIN
 from spatialgan.models.card import Card
 from spatialgan.models.encoding import ORIENTATIONS, encode
-from spatialgan.models.native import MARGIN
 from spatialgan.models.network import CountGenerator
 
 PATCH = 20
 BATCH = 12
 REACH = 20  # cells between the two of a pair, at most
+RIM = max(REACH, PATCH)
 FEATURE_WINDOW = 256
 RECOGNISABLE = 0.95
 FEATURE_BYTES = 600 * 2**20
@@ -34,12 +36,11 @@ class Batch(NamedTuple):
 class Patches:
     def __init__(self, dataset: Dataset, split: Split, card: Card, network: CountGenerator, conditional: bool) -> None:
         scene = dataset.study.mosaic
-        levels = [
-            find_levels(covariate, cells[scene.valid]).of(cells[scene.valid])
-            for covariate, cells in zip(dataset.covariates, scene.covariates, strict=True)
-        ]
+        levels = levels_of(dataset)
         learnable = scene.allowed.copy()
-        learnable[scene.valid] |= _recognisably_forbidden(levels, scene.forbidden[scene.valid]) & conditional
+        learnable[scene.valid] |= (
+            _recognisably_forbidden(levels[:, scene.valid], scene.forbidden[scene.valid]) & conditional
+        )
         kept = _within_memory(learnable & (split.training | split.validation), network.first.in_features)
         usable = kept & split.training
 
@@ -48,14 +49,19 @@ class Patches:
         places[kept] = np.arange(1, kept.sum() + 1)
         device = network.coupling.device
         self.features = torch.zeros(kept.sum() + 1, network.first.in_features, dtype=torch.float16, device=device)
-        for window in Window(0, 0, *kept.shape).squares(FEATURE_WINDOW) if conditional else ():
-            rows = places[window.within(Window(0, 0, *kept.shape))]
-            if rows.any():
-                shown = Window(window.row, window.column, *rows.shape)
-                condition = torch.from_numpy(encode(card, scene.tiles([shown.grown(MARGIN)]), dataset.names))
-                features = torch.cat(network.context(condition.to(device), MARGIN), -1)[0]
-                here = torch.from_numpy(rows).to(device)
-                self.features[here[here > 0]] = features[here > 0].half()
+        for panel in dataset.study.panels if conditional else ():
+            # A whole scene has nothing around it, and must not see the next one in the mosaic.
+            alone = panel.window == dataset.grid.whole and len(dataset.study.panels) > 1
+            around, origin = (scene.cut(panel.place), panel.place) if alone else (scene, Window(0, 0, *kept.shape))
+            for square in Window(0, 0, *panel.place[2:]).squares(FEATURE_WINDOW):
+                rows = places[panel.place.slices][square.slices]
+                if rows.any():
+                    top, left = (cells.start for cells in panel.place.within(origin))
+                    shown = Window(top + square.row, left + square.column, *rows.shape)
+                    condition = torch.from_numpy(encode(card, around.tiles([shown.grown(MARGIN)]), dataset.names))
+                    features = torch.cat(network.context(condition.to(device), MARGIN), -1)[0]
+                    here = torch.from_numpy(rows).to(device)
+                    self.features[here[here > 0]] = features[here > 0].half()
         target = np.where(scene.forbidden, 0, scene.target)[:, kept].T
         self.target = torch.from_numpy(np.concatenate([np.zeros_like(target[:1]), target])).to(device)
 
@@ -63,9 +69,14 @@ class Patches:
         self.validation_rows = places[kept & split.validation]
         self.validation_squares = np.unique(split.squares[kept & split.validation], return_inverse=True)[1]
         self.occupied_cells = int((scene.total[usable] > 0).sum())
-        self._places = np.pad(np.where(usable, places, 0), max(REACH, PATCH))
+        self._places = np.pad(np.where(usable, places, 0), RIM)
+        self._panels = np.append(-1, split.panels[kept])
         self._cells = np.flatnonzero(self._places)
-        self._chances = np.cumsum(_stratified([level[usable[scene.valid]] for level in levels]))
+        weights = np.zeros(kept.shape)
+        weights[kept] = _cell_weights(levels[:, kept], dataset.study.weights[kept])
+        self.validation_weights = weights[kept & split.validation]
+        self._reached = np.cumsum(weights[usable])
+        self._sampler = StratifiedPatches(levels, dataset.study.weights * usable)
         steps = np.arange(PATCH) - PATCH // 2
         offsets = steps[:, None] * self._places.shape[1] + steps
         self._offsets = np.stack([turn(offsets) for turn in ORIENTATIONS.values()])
@@ -77,27 +88,31 @@ class Patches:
 
     def pairs(self, random: np.random.Generator, count: int, same_cell: float) -> tuple[Batch, Tensor]:
         """(2, count) random cells and a neighbour of each, near ones most often, with the distances between them."""
-        first = self._cells[random.integers(len(self._cells), size=count)]
+        first = self._cells[np.searchsorted(self._reached, random.random(count) * self._reached[-1])]
         distance, angle = REACH ** random.random(count) ** 1.5, random.random(count) * 2 * np.pi
         steps = np.rint(distance * [np.sin(angle), np.cos(angle)]).astype(int) * (random.random(count) >= same_cell)
         second = first + steps[0] * self._places.shape[1] + steps[1]
-        batch = self.rows(self._places.ravel()[np.stack([first, second])])
+        rows = self._places.ravel()[np.stack([first, second])]
+        rows[1] *= self._panels[rows[0]] == self._panels[rows[1]]
+        batch = self.rows(rows)
         return batch, torch.from_numpy(np.hypot(*steps)).to(batch.target)
 
     def patches(self, random: np.random.Generator) -> Batch:
         """Patches around random cells, flipped and turned at random."""
-        centres = self._cells[np.searchsorted(self._chances, random.random(BATCH) * self._chances[-1])]
+        rows, columns = self._sampler.centres(BATCH, random)
+        centres = (rows + RIM) * self._places.shape[1] + columns + RIM
         offsets = self._offsets[random.integers(len(self._offsets), size=BATCH)]
         return self.rows(self._places.ravel()[centres[:, None, None] + offsets])
 
 
-def _stratified(levels: list[np.ndarray]) -> np.ndarray:
-    """Chances under which a level is drawn by the square root of its area, so that rare classes are seen more."""
-    chances = [np.bincount(level)[level] ** -0.5 for level in levels]
-    return np.sum([chance / chance.sum() for chance in chances], 0)
+def _cell_weights(levels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """How often each cell is drawn. Among cells of like covariates that undoes the study's sampling, so that nothing
+    is biased; but a class that was sampled heavily, such as a country's one city, keeps its lead."""
+    leads = [(np.bincount(level) / np.bincount(level, weights).clip(1e-9))[level] for level in levels]
+    return weights * np.max(leads, 0)
 
 
-def _recognisably_forbidden(levels: list[np.ndarray], forbidden: np.ndarray) -> np.ndarray:
+def _recognisably_forbidden(levels: np.ndarray, forbidden: np.ndarray) -> np.ndarray:
     """Forbidden cells teach 'nothing here' only where a covariate marks them; others would thin out lookalikes."""
     shares = [(np.bincount(level, forbidden) / np.bincount(level).clip(1))[level] for level in levels]
     return np.max(shares, 0) >= RECOGNISABLE

@@ -21,6 +21,7 @@ class TrainSettings(Settings):
     paired_weight: float = Field(default=DEFAULT_PAIRED_WEIGHT, ge=0)
     paired_loss: Annotated[Literal["likelihood", "l1"], AnyCase] = "likelihood"
     conditional: bool = True
+    places: bool = True  # in a stack on one grid, each cell may get weights of its own
     holdout: float = Field(default=0.12, ge=0, le=0.5)
     seed: int = Field(default=0, ge=0, lt=2**32)
     steps: int | None = Field(default=None, ge=1)

@@ -8,6 +8,7 @@ from spatialgan.data.dataset import Dataset
 from spatialgan.data.targets import Categorical, Continuous, Count, Target
 from spatialgan.data.windows import Window
 from spatialgan.errors import ModelError
+from spatialgan.models.architecture import Architecture
 from spatialgan.models.encoding import decode
 from spatialgan.models.native import NativeNetwork
 from spatialgan.models.sampler import Sampler
@@ -53,8 +54,13 @@ def output_of(sampler: Sampler, dataset: Dataset, amounts: bool) -> Output:
     """With `amounts`, the user has asked for points or totals, which settles the kind where nothing else does."""
     spec, observed = sampler.card.output, dataset.target
     if sampler.record and isinstance(sampler.network, NativeNetwork):
-        architecture = sampler.network.architecture
-        return Output(Count(sampler.record.bands), architecture.whole_numbers, max(architecture.most))
+        architecture, bands = sampler.network.architecture, sampler.record.bands
+        if isinstance(architecture, Architecture):
+            return Output(Count(bands), architecture.whole_numbers, max(architecture.most))
+        if architecture.bands:
+            return Output(Continuous(bands, architecture.units), False)
+        legend = dict(zip(spec.classes, architecture.labels, strict=False))
+        return Output(Categorical(bands, legend=legend), True, max(map(abs, spec.classes)))
     raw = _trial_draws(sampler, dataset)
     draws = decode(spec, raw)
     # A blank tile, such as a dry day, shows nothing about the noise.

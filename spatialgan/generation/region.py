@@ -199,7 +199,7 @@ def _notes(sampler: Sampler, job: WindowJob, account: Account) -> list[str]:
             "they share. Blending smooths those steps but cannot put the level right; train without per-tile "
             "normalisation, such as instance norm."
         )
-    tiled = not sampler.native and any(np.greater(job.dataset.grid.whole[2:], sampler.card.shape))
+    tiled = not sampler.network.margin and any(np.greater(job.dataset.grid.whole[2:], sampler.card.shape))
     if tiled and isinstance(job.output.target, Categorical):
         notes.append("Classes cannot be blended, so the joins between the model's tiles may show.")
     if isinstance(job.output.target, Count) and account.cut_off > NOTABLE_SHARE * account.totals.sum():

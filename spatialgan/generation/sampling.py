@@ -19,7 +19,7 @@ from spatialgan.generation.blending import SPARE_DRAWS, Steps, joined, overlappi
 from spatialgan.generation.output import Output
 from spatialgan.generation.totals import NO_ZONE, Tally, meet_shares, rounded, tally
 from spatialgan.models.card import Card
-from spatialgan.models.encoding import encode
+from spatialgan.models.encoding import decode, encode
 from spatialgan.models.loading import load_model
 from spatialgan.models.native import NativeNetwork
 from spatialgan.models.sampler import Sampler
@@ -75,7 +75,7 @@ class _Canvas:
         self.squares = [square.overlap(window) or square for square in window.squares(SQUARE)]
         self.tiles: list[Tile] = []
         self.covered = window.grown(self.sampler.network.margin)
-        if not isinstance(self.sampler.network, NativeNetwork):
+        if not self.sampler.network.margin:
             multiple = math.lcm(*(spec.factor for spec in self.sampler.card.inputs))
             self.tiles = list(overlapping_tiles(window, self.sampler.card.shape, job.dataset.grid.whole, multiple))
             first, last = self.tiles[0].window, self.tiles[-1].window
@@ -94,10 +94,11 @@ class _Canvas:
     def draw(self, square: Window) -> np.ndarray:
         """(samples, bands, rows, columns), before any mask."""
         job, sampler, output = self.job, self.sampler, self.job.output
-        if isinstance(sampler.network, NativeNetwork):
+        if isinstance(sampler.network, NativeNetwork) and not self.tiles:
             condition = encode(sampler.card, self.part(square.grown(sampler.network.margin))[None], job.dataset.names)
             seed = job.seed + (self.scene << 32)
-            return sampler.network.inference.run_placed(condition, square, seed, output.samples)
+            raw = sampler.network.inference.run_placed(condition, square, seed, output.samples)
+            return decode(sampler.card.output, raw)
         rates = joined(
             square,
             [tile for tile in self.tiles if tile.owned.overlap(square)],

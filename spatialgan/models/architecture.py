@@ -1,17 +1,110 @@
-"""The sizes of our network. They stand apart from it, so that a model's file is read without importing torch."""
+"""The sizes of our networks. They stand apart from them, so that a model's file is read without importing torch."""
 
-from pydantic import Field
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
 
 from spatialgan import limits
 from spatialgan.records import Settings
 
-MARGIN = 16  # exactly the network's reach beyond a window whose edges are multiples of its largest pool
+MARGIN = 16  # exactly the count network's reach beyond a window whose edges are multiples of its largest pool
+FIELD_MARGIN = 32  # the same for the field network's U-Net
+LARGEST_POOL = 8
+LARGEST_SCENE = 128  # cells a side; larger scenes are run in parts, like a map
+WIDEST_SMOOTHING = 32
+MOST_PATTERNS = 128
+
+SceneSide = Annotated[int, Field(ge=8, le=LARGEST_SCENE)]
 
 
 class Architecture(Settings):
+    """The network for counts."""
+
     indicators: tuple[bool, ...] = Field(min_length=1, max_length=limits.CHANNELS)  # which channels are 0 or 1
     width: int = Field(default=32, ge=1, le=512)
     whole_numbers: bool
     least: tuple[float, ...] = Field(min_length=1, max_length=limits.TARGET_BANDS)  # the smallest value above zero
     typical: tuple[float, ...]  # the mean of an occupied cell above `least`
     most: tuple[float, ...]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not len(self.least) == len(self.typical) == len(self.most):
+            raise ValueError("Its bands do not agree")
+        return self
+
+    @property
+    def channels(self) -> int:
+        return len(self.indicators)
+
+    @property
+    def band_count(self) -> int:
+        return len(self.least)
+
+    @property
+    def margin(self) -> int:
+        return MARGIN
+
+
+class Coarse(Settings):
+    """A channel that holds a band's means over squares of `factor` cells: mean = slope * channel + intercept."""
+
+    channel: int = Field(ge=0)
+    factor: int = Field(ge=2, le=LARGEST_SCENE)
+    slope: float
+    intercept: float
+
+
+class Band(Settings):
+    """One band of a continuous target, in its own units."""
+
+    mean: float
+    std: float = Field(gt=0)
+    floor: float | None = None  # a value on which cells heap up and below which there are none, as 0 is for rain
+    ceiling: float | None = None
+    coarse: Coarse | None = None  # samples are made to average back to it
+
+
+class FieldArchitecture(Settings):
+    """The network for continuous values or classes."""
+
+    kind: Literal["continuous", "categorical"]
+    # For each channel, the side in cells of the pixels that it came in; 0 for classes and for the presence channel.
+    pixels: tuple[Annotated[int, Field(ge=0, le=WIDEST_SMOOTHING)], ...] = Field(
+        min_length=1, max_length=limits.CHANNELS
+    )
+    bands: tuple[Band, ...] = Field(default=(), max_length=limits.TARGET_BANDS)
+    classes: int = Field(default=0, ge=0, le=limits.CLASSES)
+    whole_numbers: bool = False
+    units: str | None = None
+    labels: tuple[str, ...] = ()  # of the classes
+    scene: tuple[SceneSide, SceneSide] | None = None  # if given, it is run on whole scenes of this shape
+    places: bool = False  # it has weights of its own for each cell of such a scene
+    patterns: int = Field(default=0, ge=0, le=MOST_PATTERNS)  # of the whole scene, on which each cell is regressed
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        coarse = [band.coarse.channel for band in self.bands if band.coarse]
+        if (self.kind == "continuous") != bool(self.bands) or bool(self.bands) == bool(self.classes):
+            raise ValueError("It must have either bands or classes")
+        if ((self.places or coarse) and not self.scene) or max(coarse, default=0) >= self.channels:
+            raise ValueError("Its places do not fit its scene")
+        return self
+
+    @property
+    def channels(self) -> int:
+        return len(self.pixels)
+
+    @property
+    def band_count(self) -> int:
+        return len(self.bands) or 1
+
+    @property
+    def planes(self) -> int:
+        """The bands or, for classes, one for each."""
+        return len(self.bands) or self.classes
+
+    @property
+    def margin(self) -> int:
+        smoothing = -(-max(*self.pixels, 2) // LARGEST_POOL) * LARGEST_POOL
+        return 0 if self.scene else FIELD_MARGIN + smoothing

@@ -9,44 +9,65 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import safetensors.numpy
+from affine import Affine
 from pydantic import model_validator
 
+from spatialgan.data.grid import Grid
 from spatialgan.errors import ModelError, first_line
-from spatialgan.models.architecture import MARGIN, Architecture
+from spatialgan.models.architecture import Architecture, FieldArchitecture
 from spatialgan.models.card import Card
 from spatialgan.models.files import damaged, safetensors_metadata
-from spatialgan.models.sampler import Sampler, TrainingRecord
+from spatialgan.models.sampler import Sampler, SeenSquares, TrainingRecord
 from spatialgan.records import Result
 from spatialgan.storage import write_whole
 
 if TYPE_CHECKING:
     from spatialgan.models.inference import Inference
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MODEL_NAME = "model.safetensors"  # in a run folder
 METADATA_KEY = "spatialgan"
 
 
 class Contents(Result):
     format_version: int
-    architecture: Architecture
+    architecture: Architecture | FieldArchitecture
     card: Card
     record: TrainingRecord
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         built = self.architecture
-        sizes = {len(part) for part in (built.least, built.typical, built.most, self.record.bands)}
-        if len(sizes) > 1 or self.card.channels != len(built.indicators) or not self.record.seen.squares().size:
+        fits = (built.band_count, built.channels) == (len(self.record.bands), self.card.channels)
+        if not fits or not self.record.seen.squares().size:
             raise ValueError("its card does not fit its network")
         return self
 
 
 @dataclass(frozen=True, eq=False)
 class NativeNetwork:
-    architecture: Architecture
+    architecture: Architecture | FieldArchitecture
     weights: dict[str, np.ndarray]
-    margin: int = MARGIN
+
+    @property
+    def margin(self) -> int:
+        return self.architecture.margin
+
+    def require_grid(self, grid: Grid, seen: SeenSquares) -> None:
+        """Weights that belong to places mean nothing anywhere else."""
+        built = self.architecture
+        if isinstance(built, Architecture) or not built.places:
+            return
+        moved = (
+            grid.crs
+            and seen.crs
+            and not grid.transform.almost_equals(Affine(*seen.transform), abs(grid.transform.a) / 100)
+        )
+        if (grid.height, grid.width) != built.scene or moved:
+            raise ModelError(
+                "The model knows the places of the grid that it was trained on, and this is another grid; "
+                "for a model that runs anywhere, train with --no-places."
+            )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return NativeNetwork, (self.architecture, self.weights)

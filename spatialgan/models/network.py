@@ -1,4 +1,4 @@
-"""Our generator: fully convolutional, with no normalisation layers.
+"""Our generator of counts: fully convolutional, with no normalisation layers.
 
 A pyramid of neighbourhood means feeds 1 x 1 convolutions, which give each cell a distribution (a chance of being
 occupied, and a Weibull size if it is) and a mix of noise fields. The mixed noise picks each cell's quantile, so it
@@ -19,11 +19,12 @@ POOLS = (1, 2, 4, 8)
 INPUT_LIMIT = 6.0  # standard deviations; outliers would otherwise be extrapolated
 GATE_SOFTNESS = 0.25
 SMALLEST = 1e-4
+STRIP_VALUES = 2**19  # a large window's features are joined a strip at a time, to stay in the cache
 HEAPED_COUNTS = 12  # the smallest counts each get a learned width, since real counts pile up on some values
 
 
 class Cells(NamedTuple):
-    """Each cell's distribution, as (..., attributes) tensors."""
+    """Each cell's distribution, as (..., bands) tensors."""
 
     occupancy: Tensor  # logit
     log_size: Tensor
@@ -31,6 +32,7 @@ class Cells(NamedTuple):
 
 
 class CountGenerator(nn.Module):
+    spacings = SPACINGS
     indicators: Tensor
     least: Tensor
     typical: Tensor
@@ -39,17 +41,28 @@ class CountGenerator(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = architecture
-        self.attributes = len(architecture.least)
+        self.planes = len(architecture.least)
         width = architecture.width
         # On channels-last tensors a linear layer is a 1 x 1 convolution.
         self.first = nn.Linear(len(architecture.indicators) * (len(POOLS) + 1), width)
         self.second = nn.Linear(width, width)
-        self.distribution = nn.Linear(width, 3 * self.attributes)
+        self.distribution = nn.Linear(width, 3 * self.planes)
         self.texture = nn.Linear(width, len(SPACINGS))
-        self.coupling = nn.Parameter(torch.eye(self.attributes).repeat(len(SPACINGS), 1, 1))
-        self.heaping = nn.Parameter(torch.zeros(self.attributes, HEAPED_COUNTS))
+        self.coupling = nn.Parameter(torch.eye(self.planes).repeat(len(SPACINGS), 1, 1))
+        self.heaping = nn.Parameter(torch.zeros(self.planes, HEAPED_COUNTS))
         for name in ("indicators", "least", "typical", "most"):
             self.register_buffer(name, torch.tensor(getattr(architecture, name)), persistent=False)
+
+    def field(self, condition: Tensor, margin: int) -> tuple[Cells, Tensor]:
+        """All that does not depend on the noise."""
+        parts = self.context(condition, margin)
+        rows = max(1, STRIP_VALUES // sum(part[:, 0].numel() for part in parts))
+        strips = zip(*(part.split(rows, 1) for part in parts), strict=True)
+        return self.describe(torch.cat([self.hidden(torch.cat(strip, -1)) for strip in strips], 1))
+
+    def draw(self, field: tuple[Cells, Tensor], noise: list[Tensor]) -> Tensor:
+        """Samples, from noise fields of the same shape: (draws, tiles, bands, rows, columns)."""
+        return self.values(field[0], self.quantiles(field[1], noise))[0].movedim(-1, -3)
 
     def context(self, condition: Tensor, margin: int) -> list[Tensor]:
         """(tiles, channels, rows, columns) to (tiles, rows, columns, features) less the margin, in several parts."""
@@ -91,15 +104,15 @@ class CountGenerator(nn.Module):
         # Stored one output after another, since arithmetic on interleaved slices is not vectorised.
         planes = torch.addmm(bias[:, None], weight, hidden.reshape(-1, hidden.shape[-1]).T)
         planes = planes.view(len(planes), *hidden.shape[:-1]).movedim(0, -1)
-        occupancy, log_size, tail, texture = planes.split([self.attributes] * 3 + [len(SPACINGS)], -1)
+        occupancy, log_size, tail, texture = planes.split([self.planes] * 3 + [len(SPACINGS)], -1)
         cells = Cells(occupancy, log_size.clamp(-12, 12), torch.exp(2.2 * torch.tanh(tail / 2.2 + 0.55) - 1.1))
         mix = texture.clamp(-20, 20).mul(0.5).exp()
         return cells, mix * mix.square().sum(-1, keepdim=True).rsqrt()
 
     def quantiles(self, mix: Tensor, noise: list[Tensor]) -> Tensor:
-        """Standard normal values, (..., rows, columns, attributes), from fields of (..., attributes, rows, columns)."""
+        """Standard normal values, (..., rows, columns, bands), from fields of (..., bands, rows, columns)."""
         fields = [field.movedim(-3, -1) for field in noise]
-        if self.attributes > 1:
+        if self.planes > 1:
             couplings = functional.normalize(self.coupling, dim=-1)
             fields = [field @ coupling.T for field, coupling in zip(fields, couplings, strict=True)]
         total = fields[0] * mix[..., :1]
@@ -127,7 +140,7 @@ class CountGenerator(nn.Module):
         return self.typical * torch.addcmul(cells.log_size, cells.tail, excess.log()).exp()
 
     def _edges(self) -> Tensor:
-        """(attributes, counts): the size at which each count above the least begins."""
+        """(bands, counts): the size at which each count above the least begins."""
         return functional.pad(self.heaping.clamp(-5, 3).exp().cumsum(-1), (1, 0))
 
     def _count(self, size: Tensor) -> Tensor:
@@ -144,7 +157,7 @@ class CountGenerator(nn.Module):
         if self.architecture.whole_numbers:
             counts = torch.stack([size, size + 1])
             heaped = counts.clamp(max=HEAPED_COUNTS)
-            edges = self._edges().T.gather(0, heaped.long().view(-1, self.attributes))
+            edges = self._edges().T.gather(0, heaped.long().view(-1, self.planes))
             bounds = edges.view_as(counts) + counts - heaped
         else:
             # Narrow bins, so that a pile of equal values cannot score without bound.

@@ -10,9 +10,10 @@ from spatialgan.data.windows import Window, paste
 
 # Cells between the knots of each field. Its correlation reaches about as far.
 SPACINGS = (1, 2, 5, 14)
+FIELD_SPACINGS = (*SPACINGS, 40)  # errors in a smooth field reach further than those in counts
 KNOT_WIDTH = 0.55  # of the Gaussian around each knot, in spacings
 KNOT_REACH = 2
-CHUNKS = (256, 64, 32, 32)  # knots are drawn in squares of this side, each from a seed of its own
+CHUNKS = {1: 256, 2: 64, 5: 32, 14: 32, 40: 32}  # knots are drawn in squares of this side, each with its own seed
 
 
 def _knots(start: int, size: int, spacing: int) -> tuple[int, int]:
@@ -46,11 +47,13 @@ def correlation(distance: torch.Tensor) -> torch.Tensor:
     return torch.exp(-(distance[..., None] / (2 * widths)).square().clamp(max=50))
 
 
-def tile_noise(shape: tuple[int, ...], random: torch.Generator) -> list[torch.Tensor]:
+def tile_noise(
+    shape: tuple[int, ...], random: torch.Generator, spacings: tuple[int, ...] = SPACINGS
+) -> list[torch.Tensor]:
     """One tensor of `shape`, which ends in (rows, columns), for each spacing. All leading entries are independent."""
     *lead, rows, columns = shape
     fields = []
-    for spacing in SPACINGS:
+    for spacing in spacings:
         knots = torch.randn(*lead, _knots(0, rows, spacing)[1], _knots(0, columns, spacing)[1], generator=random)
         fields.append(_smooth(knots, Window(0, 0, rows, columns), spacing))
     return fields
@@ -64,14 +67,14 @@ def _chunk(chunk: Window, spacing: int, sources: int, seed: int, draw: int) -> n
     ).numpy()
 
 
-def placed_noise(window: Window, sources: int, seed: int, draw: int) -> list[torch.Tensor]:
+def placed_noise(window: Window, sources: int, seed: int, draw: int, spacings: tuple[int, ...]) -> list[torch.Tensor]:
     """A part of one endless field per source, so that windows agree wherever they overlap."""
     fields = []
-    for spacing, side in zip(SPACINGS, CHUNKS, strict=True):
+    for spacing in spacings:
         (row, height), (column, width) = _knots(*window[::2], spacing), _knots(*window[1::2], spacing)
         needed = Window(row, column, height, width)
         knots = np.empty((sources, height, width), np.float32)
-        for chunk in needed.squares(side):
+        for chunk in needed.squares(CHUNKS[spacing]):
             paste(_chunk(chunk, spacing, sources, seed, draw), chunk, knots, needed)
         fields.append(_smooth(torch.from_numpy(knots), window, spacing))
     return fields

@@ -43,6 +43,7 @@ class SeenSquares(Result):
     crs: str | None
     side: int
     rows: tuple[str, ...]  # one character a square: 1 seen, 0 not
+    scenes: tuple[str, ...] | None = None  # the labels of those that were seen; None for all
 
     def squares(self) -> np.ndarray:
         return np.frombuffer("".join(self.rows).encode(), np.uint8).reshape(len(self.rows), -1) == ord("1")
@@ -108,6 +109,8 @@ class Sampler:
 
     def require_fit(self, dataset: Dataset) -> None:
         require_fit(self.card, dataset)
+        if self.record and hasattr(self.network, "require_grid"):
+            self.network.require_grid(dataset.grid, self.record.seen)
 
     def raw(self, tiles: Scene, names: Sequence[str], seed: int, draws: int = 1, margin: int = 0) -> np.ndarray:
         """The output before it is decoded, all finite: (draws, tiles, channels, rows, columns), less the margin."""

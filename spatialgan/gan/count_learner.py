@@ -1,0 +1,80 @@
+"""Teaching the count network."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from spatialgan.data.dataset import Dataset
+from spatialgan.errors import DataError
+from spatialgan.gan.blueprint import design_architecture, design_card
+from spatialgan.gan.learner import Forgery, Shown
+from spatialgan.gan.likelihood import likelihood_loss
+from spatialgan.gan.optimiser import Optimiser
+from spatialgan.gan.patches import BATCH, PATCH, Batch, Patches
+from spatialgan.gan.settings import TrainSettings
+from spatialgan.gan.split import Split
+from spatialgan.models.network import CountGenerator
+from spatialgan.models.noise import tile_noise
+
+RATE, WEIGHT_DECAY = 1e-2, 0.3
+JITTER_PER_CHANNEL, MOST_JITTER = 40.0, 0.5
+VALIDATION_CELLS = 20_000
+
+
+class CountLearner:
+    def __init__(self, dataset: Dataset, split: Split, settings: TrainSettings, device: torch.device) -> None:
+        if not dataset.study.mosaic.total[split.training].any():
+            raise DataError("The whole target lies in held-out cells; train with a hold-out of 0.")
+        self.card = design_card(dataset, split.training)
+        self.network = CountGenerator(design_architecture(dataset, self.card, split.training)).to(device)
+        self.patches = patches = Patches(dataset, split, self.card, self.network, settings.conditional)
+        # Wide means can serve as an address. The fewer occupied cells there are per channel, the more they are blurred.
+        self.jitter = min(MOST_JITTER, JITTER_PER_CHANNEL * self.card.channels / max(patches.occupied_cells, 1))
+        self.jitter *= settings.conditional
+        self.conditional = settings.conditional
+        stride = len(patches.validation_rows) // VALIDATION_CELLS + 1
+        self._validation = patches.rows(patches.validation_rows[::stride])
+        self._squares, self._weights = patches.validation_squares[::stride], patches.validation_weights[::stride]
+        self.validation_groups = int(self._squares.max(initial=-1)) + 1
+
+    @torch.no_grad()
+    def prepare(self) -> None:
+        occupied = (self.patches.target[self.patches.training_rows] > 0).float().mean(0)
+        self.network.distribution.bias[: len(occupied)] = torch.logit(occupied, 1e-4)
+        if not self.conditional:
+            self.network.first.weight.zero_()  # its features are all 0 in training, so it stays 0
+
+    def optimisers(self, body: list[nn.Parameter], texture: list[nn.Parameter]) -> tuple[Optimiser, Optimiser]:
+        return Optimiser(body, RATE, steady=100, momentum=0.9, decay=WEIGHT_DECAY), Optimiser(texture, RATE)
+
+    def forge(self, random: np.random.Generator, noise: torch.Generator) -> Forgery:
+        """Real counts forward, and the gradient of their smooth stand-in backward."""
+        network, batch = self.network, self.patches.patches(random)
+        cells, mix = network.describe(network.hidden(batch.features))
+        fields = [field.to(mix.device) for field in tile_noise((BATCH, network.planes, PATCH, PATCH), noise)]
+        sample, smooth = network.values(cells, network.quantiles(mix, fields))
+        assert smooth is not None
+        real, smooth = self._shown(batch), self._compress(smooth)
+        return Forgery(real._replace(sample=self._compress(sample) + smooth - smooth.detach()), real)
+
+    def real(self, random: np.random.Generator) -> Shown:
+        return self._shown(self.patches.patches(random))
+
+    def _shown(self, batch: Batch) -> Shown:
+        condition = batch.features[..., : self.card.channels]
+        return Shown(self._compress(batch.target), condition.movedim(-1, 1), batch.usable.movedim(-1, 1))
+
+    def _compress(self, values: Tensor) -> Tensor:
+        network = self.network
+        return torch.log1p(values if network.architecture.whole_numbers else 4 * values / network.typical).movedim(
+            -1, 1
+        )
+
+    def paired_loss(self, random: np.random.Generator, noise: torch.Generator) -> Tensor:
+        return likelihood_loss(self.network, self.patches, self.jitter, random, noise)
+
+    def validate(self, average: nn.Module) -> Tensor:
+        assert isinstance(average, CountGenerator)
+        cells = average.describe(average.hidden(self._validation.features))[0]
+        surprise = average.surprise(cells, self._validation.target).sum(-1).cpu().numpy()
+        return torch.from_numpy(np.bincount(self._squares, surprise * self._weights)).float()

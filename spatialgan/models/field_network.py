@@ -1,0 +1,174 @@
+"""Our generator of continuous values and classes: a regression, then a small U-Net with no normalisation layers.
+
+As in the count network, each cell gets a distribution and a mix of noise fields. The mixed noise picks the cell's
+quantile or class, so it sets the texture and leaves the distribution alone.
+"""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from spatialgan.errors import ModelError
+from spatialgan.models.architecture import FieldArchitecture
+from spatialgan.models.noise import FIELD_SPACINGS
+from spatialgan.models.regression import Regression
+
+WIDTHS = (16, 24, 32, 48, 48, 48)
+MAP_DEPTH = 3  # halvings; a whole scene is halved until it is at most SMALLEST_SIDE cells wide
+SMALLEST_SIDE = 6
+PLACE_FEATURES = 4
+LEVERAGE_POWER = 0.4  # theory has 0.5 where unusual conditions cause all of the error
+INPUT_LIMIT = 6.0
+BENDS = (-math.inf, -1.5, -0.7, 0.0, 0.7, 1.5, math.inf)  # the normal quantiles at which a value's slope may change
+
+
+class Field(NamedTuple):
+    """All that does not depend on the noise, as (tiles, ..., rows, columns)."""
+
+    level: Tensor  # the regression's part, in standard deviations of the target
+    centre: Tensor  # the median, in those too; or each class's logit
+    slopes: Tensor  # (tiles, planes, stretches between bends, rows, columns)
+    mix: Tensor  # the weight of each noise field; their squares add up to 1
+    condition: Tensor
+
+
+class FieldGenerator(nn.Module):
+    spacings = FIELD_SPACINGS
+    widening: Tensor
+    trusted: Tensor
+
+    def __init__(self, architecture: FieldArchitecture) -> None:
+        super().__init__()
+        self.architecture, self.planes = architecture, architecture.planes
+        self.regression = Regression(architecture)
+        inputs = self.regression.term_count + self.planes
+        if architecture.places and architecture.scene:
+            self.places = nn.Parameter(torch.zeros(1, PLACE_FEATURES, *architecture.scene))
+            inputs += PLACE_FEATURES + 2 * self.planes + 1
+        scene = architecture.scene
+        widths = WIDTHS[: 1 + (math.ceil(math.log2(max(scene) / SMALLEST_SIDE)) if scene else MAP_DEPTH)]
+        self.down = nn.ModuleList(nn.Conv2d(*pair, 3, padding=1) for pair in pairwise((inputs, *widths)))
+        self.bottom = nn.Conv2d(widths[-1], widths[-1], 3, padding=1) if scene else nn.Conv2d(widths[-1], widths[-1], 1)
+        self.narrow = nn.ModuleList(nn.Conv2d(wide, narrow, 1) for narrow, wide in pairwise(widths))
+        self.up = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for width in widths[:-1])
+        if scene:
+            self.overall = nn.Linear(widths[-1], widths[-1])
+        self.stretches = len(BENDS) - 1 if architecture.bands else 0
+        self.distribution = nn.Conv2d(widths[0], self.planes * (1 + self.stretches), 1)
+        self.texture = nn.Conv2d(widths[0], len(self.spacings), 1)
+        self.coupling = nn.Parameter(torch.eye(self.planes).repeat(len(self.spacings), 1, 1))
+        # Stands in for `distribution` where the U-Net cannot beat the places' own regressions, as on a short stack.
+        self.plain = nn.Parameter(torch.zeros(1, self.distribution.out_channels, 1, 1))
+        self.register_buffer("trusted", torch.tensor(True))
+        self.register_buffer("widening", torch.ones(self.planes, 1, 1))  # of the spread, from the validation cells
+
+    def field(self, condition: Tensor, margin: int = 0, local: Tensor | None = None, plain: bool = False) -> Field:
+        """`local` stands in for the places' own regressions, as one fitted without these scenes does in training."""
+        regression, architecture = self.regression, self.architecture
+        terms = regression.terms(condition)
+        level = functional.conv2d(terms, regression.shared)
+        inputs, error = [terms, level], regression.error
+        if architecture.places:
+            if condition.shape[-2:] != architecture.scene:
+                raise ModelError(
+                    f"The model knows the places of a grid of {architecture.scene} cells, and runs on no other."
+                )
+            fitted, leverage = regression.local_parts(condition)
+            local = fitted if local is None else local
+            error = error * regression.local_error * (LEVERAGE_POWER * leverage).exp()
+            level = level + local
+            fixed = torch.cat([self.places, regression.local_error.log()[None]], 1)
+            inputs += [local / regression.error, leverage, fixed.expand(len(condition), -1, -1, -1)]
+        hidden = self._hidden(torch.cat(inputs, 1).clamp(-INPUT_LIMIT, INPUT_LIMIT) * condition[:, -1:])
+        core = (..., *(slice(margin, side - margin) for side in condition.shape[-2:]))
+        hidden, level, condition = hidden[core], level[core], condition[core]
+        plain = plain or not self.trusted
+        parts = self.plain.expand(len(hidden), -1, *hidden.shape[-2:]) if plain else self.distribution(hidden)
+        parts = parts.contiguous().unflatten(1, (self.planes, -1))
+        mix = self.texture(hidden.detach()).contiguous().clamp(-20, 20).mul(0.5).exp()
+        centre, slopes = parts[:, :, 0], parts[:, :, 1:]
+        if architecture.bands:
+            centre = level + error * centre
+            # The first output widens all stretches at once, so that the spread is learned before the shape.
+            logs = torch.cat([slopes[:, :, :1], slopes[:, :, :1] + slopes[:, :, 1:] / 2], 2).roll(3, 2)
+            slopes = logs.clamp(-9, 4).exp() * (error * self.widening).unsqueeze(-3)
+        return Field(level, centre, slopes, mix * mix.square().sum(1, keepdim=True).rsqrt(), condition)
+
+    def _hidden(self, cells: Tensor) -> Tensor:
+        rows, columns = cells.shape[-2:]
+        step = 2 ** len(self.up)
+        cells = functional.pad(cells, (0, -columns % step, 0, -rows % step)).contiguous(
+            memory_format=torch.channels_last
+        )
+        skips = []
+        for layer in self.down:
+            cells = _bent(layer(functional.avg_pool2d(cells, 2) if skips else cells))
+            skips.append(cells)
+        across = self.overall(cells.mean((2, 3)))[..., None, None] if self.architecture.scene else 0
+        cells = skips.pop() + _bent(self.bottom(cells) + across)
+        for narrow, layer in zip(self.narrow[::-1], self.up[::-1], strict=True):
+            cells = skips.pop() + functional.interpolate(narrow(cells), scale_factor=2, mode="bilinear")
+            cells = cells + _bent(layer(cells))
+        return cells[..., :rows, :columns]
+
+    def quantiles(self, field: Field, noise: list[Tensor]) -> Tensor:
+        """Standard normal values from noise fields, all (draws, tiles, planes, rows, columns)."""
+        if len(self.architecture.bands) > 1:
+            couplings = functional.normalize(self.coupling, dim=-1)
+            noise = [torch.einsum("pq,dnqrc->dnprc", *pair) for pair in zip(couplings, noise, strict=True)]
+        total = noise[0] * field.mix[:, :1]
+        for index, each in enumerate(noise[1:], 1):
+            total = torch.addcmul(total, each, field.mix[:, index : index + 1])
+        return total
+
+    def standardised(self, field: Field, quantiles: Tensor) -> Tensor:
+        """Continuous samples in standard deviations of the target, before any floor or ceiling."""
+        values = field.centre
+        for slope, (low, high) in zip(field.slopes.unbind(2), pairwise(BENDS), strict=True):
+            values = torch.addcmul(values, slope, quantiles.clamp(low, high) - min(max(0, low), high))
+        bands, present = list(values.unbind(2)), field.condition[:, -1]
+        for index, band in enumerate(self.architecture.bands):
+            if coarse := band.coarse:
+                wanted = (field.condition[:, coarse.channel] * coarse.slope + coarse.intercept - band.mean) / band.std
+                whole = _square_means(present[None], coarse.factor) == 1
+                bands[index] = bands[index] - _square_means(bands[index] - wanted, coarse.factor) * whole
+        return torch.stack(bands, 2)
+
+    def quantile_of(self, field: Field, values: Tensor) -> Tensor:
+        """The standard normal value that `standardised` turns into `values`, where there is no coarse constraint."""
+        quantile, slopes = torch.zeros_like(field.centre), field.slopes.unbind(2)
+        half = len(slopes) // 2
+        for side, outwards in ((1, slopes[half:]), (-1, slopes[half - 1 :: -1])):
+            left = side * (values - field.centre)
+            for slope, (low, high) in zip(outwards, pairwise(BENDS[half:]), strict=True):
+                part = (left / slope).clamp(0, high - low)
+                quantile, left = quantile + side * part, left - part * slope
+        return quantile
+
+    def class_scores(self, field: Field, quantiles: Tensor) -> Tensor:
+        """Logits plus Gumbel noise, so that a class is the highest with just the chance that its logit gives it."""
+        return field.centre - torch.log(-torch.special.log_ndtr(quantiles.clamp(-5, 5)))
+
+    def draw(self, field: Field, noise: list[Tensor]) -> Tensor:
+        """(draws, tiles, bands, rows, columns) in the target's units, or each class's position."""
+        quantiles, architecture = self.quantiles(field, noise), self.architecture
+        if architecture.classes:
+            return self.class_scores(field, quantiles).argmax(2, keepdim=True).float()
+        bands = []
+        for band, values in zip(architecture.bands, self.standardised(field, quantiles).unbind(2), strict=True):
+            values = values * band.std + band.mean
+            bands.append(values if band.floor is band.ceiling is None else values.clamp(band.floor, band.ceiling))
+        return torch.stack(bands, 2).round() if architecture.whole_numbers else torch.stack(bands, 2)
+
+
+def _bent(cells: Tensor) -> Tensor:
+    return functional.leaky_relu_(cells, 0.1)
+
+
+def _square_means(cells: Tensor, side: int) -> Tensor:
+    means = functional.avg_pool2d(cells, side)
+    return means.repeat_interleave(side, -2).repeat_interleave(side, -1)
