@@ -3,6 +3,7 @@ import collections
 import json
 import os
 import pathlib
+import pickle
 import subprocess
 import sys
 import types
@@ -25,7 +26,7 @@ from spatialgan.models.adapters.onnx_graph import OnnxGraph
 from spatialgan.models.adapters.pix2pix import Pix2Pix
 from spatialgan.models.adapters.weights import read_checkpoint
 from spatialgan.models.encoding import decode, encode
-from spatialgan.models.files import model_hash, step_in_name
+from spatialgan.models.files import model_hash, require_model_file, step_in_name
 from spatialgan.models.loading import load_card
 from tests.making import TOWN_CARD, TownProcess, export_onnx, export_town_process, run_command, write_toml
 
@@ -110,6 +111,17 @@ def test_a_truncated_checkpoint_is_called_that(tmp_path, old_format):
             read_checkpoint(tmp_path / "g.pth")
 
 
+@pytest.mark.parametrize("old_format", [False, True])
+def test_checkpoints_under_loose_suffixes_are_known_by_their_start(tmp_path, old_format):
+    for name, protocol in (("best.pth.tar", 2), ("pytorch_model.bin", 4), ("G.pkl", 2)):
+        options = {"pickle_protocol": protocol, "_use_new_zipfile_serialization": not old_format}
+        torch.save({"weight": torch.ones(2)}, tmp_path / name, **options)
+        require_model_file(tmp_path / name)
+        (tmp_path / name).write_bytes(pickle.dumps({"weight": [1.0]}))
+        with pytest.raises(ModelError, match=r"is not a model file|can run its code"):
+            require_model_file(tmp_path / name)
+
+
 def test_paths_may_start_with_a_tilde(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     spatialgan.export(TownProcess(), TOWN_CARD, "~/g.onnx")
@@ -189,6 +201,11 @@ GRAPHS = {
     "vector first": (lambda z, c: c[:, 2:3] + 0.1 * z[:, :1, None, None], [torch.zeros(1, 16), BLANK], {}),
     "channels last": (lambda c, z: c[..., 2:3] + 0.1 * z, [BLANK.permute(0, 2, 3, 1), torch.zeros(1, 64, 64, 1)], {}),
     "fixed batch": (lambda c, z: c[:, 2] + 0.1 * z[:, 0], [torch.zeros(3, 6, 64, 64), torch.zeros(3, 1, 64, 64)], {}),
+    "one step of time": (
+        lambda c, z: c[..., 2:3] + 0.1 * z,
+        [BLANK.permute(0, 2, 3, 1)[None], torch.zeros(1, 1, 64, 64, 1)],
+        {},
+    ),
     "dropout": (lambda c: c[:, 2:3] + 0.1 * nn.functional.dropout(c[:, 3:4]), [BLANK], {}),
     "random node": (lambda c: c[:, 2:3] + 0.1 * torch.randn_like(c[:, :1]), [BLANK], {}),
 }

@@ -11,6 +11,9 @@ from torch import nn
 import spatialgan
 from spatialgan.data.scene import Scene
 from spatialgan.errors import ModelError
+from spatialgan.models.adapters.factory import FactoryModel
+from spatialgan.models.adapters.inputs import named_as_noise
+from spatialgan.models.adapters.weights import Checkpoint
 
 CARD = {"tile": 16, "inputs": [{"covariate": "a"}]}
 NAMES = ["a", "b", "c"]
@@ -91,6 +94,36 @@ def test_noise_reaches_the_model(name):
     output = rates(NOISY[name], draws=40)
     assert (output - FIRST).std(0).mean() == pytest.approx(1, abs=0.15)
     np.testing.assert_array_equal(output, rates(NOISY[name], draws=40))
+
+
+@pytest.mark.parametrize(("noise", "low", "std"), [({"noise_range": [-1, 1]}, -1, 3**-0.5), ({"noise_std": 2}, -99, 2)])
+def test_noise_may_be_of_another_distribution_and_among_the_channels(noise, low, std):
+    for model, card in ((lambda x, z: z, {}), (lambda x: x[:, 2:], {"noise_channels": 2})):
+        output = rates(model, CARD | card | noise, draws=8)
+        assert low <= output.min() < 0
+        assert output.std(0, ddof=1).mean() == pytest.approx(std, rel=0.06)
+    by_tile = rates(lambda x: x[:, 1:], CARD | {"noise_channels": 1, "noise_per": "tile"} | noise, draws=2)
+    assert len(np.unique(by_tile)) == 10
+
+
+@pytest.mark.parametrize("name", ["z500", "u10", "latent_heat", "zs", "strand_width", "t", "labels"])
+def test_fields_with_names_near_those_of_noise_are_not_taken_for_it(name):
+    assert not named_as_noise(name)
+
+
+def test_dropout_that_is_called_as_a_function_is_switched_on_too():
+    class Functional(nn.Module):
+        def forward(self, condition):
+            return nn.functional.dropout(condition, training=self.training)
+
+    assert rates(Functional().eval(), CARD | {"dropout": True}, draws=4).std(0).mean() > 0.5
+
+
+def test_a_factory_must_build_all_that_the_weights_hold():
+    weights = {f"G.{key}": value for key, value in normed().state_dict().items()} | {"D.0.weight": torch.ones(2, 2)}
+    assert FactoryModel(Checkpoint(weights, None), "g.pth", f"{__file__}:normed").prefixes == ["G."]
+    with pytest.raises(ModelError, match=r"it has no '4\.weight'"):
+        FactoryModel(Checkpoint(weights | {"G.4.weight": torch.ones(2)}, None), "g.pth", f"{__name__}:normed")
 
 
 def test_an_argument_that_nobody_described_is_asked_about():

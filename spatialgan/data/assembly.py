@@ -65,6 +65,7 @@ def assemble(
             units=part.units or source.about.attributes.get("units"),
             origin=part.source,
             licence=part.licence,
+            colours={code: colour for colour, code in store.legend(part.legend).colours.items()},
         )
         for (part, source), layer in zip(opened, layers, strict=True)
     )

@@ -38,6 +38,7 @@ class Covariate:
     units: str | None = field(default=None, repr=False)
     origin: str | None = field(default=None, repr=False)  # the dataset file's `source`
     licence: str | None = field(default=None, repr=False)
+    colours: Mapping[int, tuple[int, int, int]] = field(default_factory=dict, repr=False)  # the legend's, by code
 
     @property
     def categorical(self) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
+import tomli_w
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
 from spatialgan import limits
@@ -22,6 +23,7 @@ Orientation = Literal[
     "anti-transpose",
 ]
 Transform = Literal["none", "log1p", "log", "sqrt"]
+Upsampling = Literal["nearest", "bilinear", "bicubic"]
 Colour = tuple[int, int, int]
 Side = Annotated[int, Field(ge=8, le=limits.TILE)]
 
@@ -61,7 +63,7 @@ class InputSpec(Coded):
     covariate: str
     input: str | None = None  # the graph input or argument that takes it
     factor: int = Field(default=1, ge=1, le=limits.TILE)  # output cells along one side of one of its cells
-    upsample: Annotated[Literal["nearest", "bilinear", "bicubic"], AnyCase] | None = None  # back to the output's grid
+    upsample: Annotated[Upsampling, AnyCase] | None = None  # back to the output's grid
     scalar: bool = False  # one number a tile
     mean: float = 0.0
     std: float = 1.0
@@ -97,12 +99,22 @@ class OutputSpec(Coded):
     take: Annotated[tuple[int | str, ...], OneOrMany] = ()  # outputs by name, or by position from 1; they are stacked
     bands: Annotated[tuple[Annotated[int, Field(ge=1)], ...], OneOrMany] = ()  # the channels to keep, from 1
     residual_of: Annotated[tuple[str, ...], OneOrMany] = ()  # for each band, the covariate that it is added to
+    upsample: Annotated[Upsampling, AnyCase] | None = None  # of that covariate, if not as it is fed
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.classes and (self.kind == "rate" or self.residual_of):
             raise ValueError("An output of classes can be neither a rate nor a residual")
         return self
+
+
+def _in_line(value: Any) -> str:
+    """The TOML writer would give every class and every part of a colour a line of its own."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_in_line, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(tomli_w.dumps({key: inner}).strip() for key, inner in value.items())}}}"
+    return tomli_w.dumps({"key": value}).strip().removeprefix("key = ")
 
 
 class Feed(NamedTuple):
@@ -130,6 +142,10 @@ class Card(Settings):
     condition_input: str | None = None
     noise_inputs: Annotated[tuple[str, ...], OneOrMany] = ()
     noise_shape: tuple[Annotated[int, Field(ge=1)], ...] | None = None
+    noise_channels: int = Field(default=0, ge=0, le=limits.CHANNELS)  # the first input's last channels are noise
+    noise_per: Annotated[Literal["cell", "tile"], AnyCase] = "cell"  # in those channels
+    noise_std: float = Field(default=1.0, ge=0)
+    noise_range: tuple[float, float] | None = None  # the noise is uniform between these, not normal
     constants: Annotated[tuple[tuple[str, bool | int | float], ...], FromTable, AsTable] = ()
     presence_channel: bool = False
     area_channel: bool = False
@@ -160,7 +176,12 @@ class Card(Settings):
 
     @property
     def channels(self) -> int:
-        return sum(spec.channels for spec in self.inputs) + self.area_channel + self.presence_channel
+        return sum(spec.channels for spec in self.inputs) + self.extra_channels
+
+    @property
+    def extra_channels(self) -> int:
+        """Those after the covariates': area, presence and noise, in that order."""
+        return self.area_channel + self.presence_channel + self.noise_channels
 
     @property
     def feeds(self) -> tuple[Feed, ...]:
@@ -170,7 +191,7 @@ class Card(Settings):
             for spec in self.inputs
             for _ in range(spec.channels)
         ]
-        places += places[:1] * (self.area_channel + self.presence_channel)
+        places += places[:1] * self.extra_channels
         return tuple(
             Feed(place[0], tuple(channel for channel, other in enumerate(places) if other == place), *place[1:])
             for place in dict.fromkeys(places)
@@ -180,6 +201,15 @@ class Card(Settings):
     def wiring(self) -> tuple[Any, ...]:
         """All that decides how the network is run. Cards that differ only in their codings share it."""
         return self.feeds, self.output.take, self.model_dump_json(exclude={"inputs", "output"})
+
+    def as_toml(self) -> str:
+        """With the output's coding in full, since its defaults are the likeliest thing to be wrong."""
+        values = self.model_dump(mode="json", exclude_defaults=True)
+        coding = self.output.model_dump(mode="json", include={"kind", "scale", "offset", "transform"})
+        inputs, output = values.pop("inputs"), coding | values.pop("output", {})
+        tables = [("", values), *(("[[inputs]]", {"covariate": None} | spec) for spec in inputs), ("[output]", output)]
+        lines = [[title, *(f"{key} = {_in_line(value)}" for key, value in table.items())] for title, table in tables]
+        return "\n\n".join(map("\n".join, lines)).strip() + "\n"
 
     def with_input(self, index: int, **changes: object) -> "Card":
         inputs = list(self.inputs)

@@ -77,7 +77,8 @@ def encode(card: Card, tiles: Scene, names: Sequence[str]) -> np.ndarray:
     if card.area_channel:
         condition[:, start] = np.where(present, np.log(tiles.area), 0)
     if card.presence_channel:
-        condition[:, -1] = present
+        condition[:, start + card.area_channel] = present
+    condition[:, card.channels - card.noise_channels :] = 0  # the network fills them for each draw
     return condition
 
 
@@ -118,7 +119,11 @@ def arranged(card: Card, raw: np.ndarray, tiles: Scene, names: Sequence[str]) ->
     if len(output.residual_of) != raw.shape[-3]:
         raise ModelError(f"The card's residual_of needs one covariate for each of the {raw.shape[-3]} output bands.")
     listed = {spec.covariate: spec for spec in card.inputs}
-    bases = [covariate_values(listed.get(name, InputSpec(covariate=name)), tiles, names) for name in output.residual_of]
+    specs = [listed.get(name, InputSpec(covariate=name)) for name in output.residual_of]
+    bases = [
+        covariate_values(spec.model_copy(update={"upsample": output.upsample or spec.upsample}), tiles, names)
+        for spec in specs
+    ]
     return raw + TRANSFORMS[output.transform][0](np.concatenate(bases, 1)) / _by_band(output.scale, raw)
 
 

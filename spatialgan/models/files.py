@@ -13,7 +13,11 @@ from spatialgan.storage import file_hash, fingerprint
 
 SUFFIXES = (".safetensors", ".onnx", ".pth", ".pt", ".ckpt")
 REFUSED_SUFFIXES = (".pt2", ".pkl", ".pickle", ".joblib", ".ts", ".torchscript", ".jit", ".h5", ".keras")
+KERAS_RECIPE = "Convert it to ONNX, or save its samples and diagnose those with --ensemble."
 LARGEST_HEADER = 100_000_000  # of a .safetensors file, as the format sets it
+# These are checkpoints only if they start as torch.save starts one, in its zip or its old format.
+LOOSE_SUFFIXES = (".tar", ".bin", ".pkl")
+TORCH_START = re.compile(rb"PK.*/data\.pkl|\x80.{,10}\x8a\nl\xfc\x9cF", re.DOTALL)
 # What a download leaves in a model's place, by how it starts.
 PLACEHOLDERS = {
     rb"version https://git-lfs": "is a Git LFS pointer, not the model; fetch that with 'git lfs pull'",
@@ -32,20 +36,18 @@ def damaged(path: Path) -> ModelError:
 def require_model_file(path: Path) -> None:
     if not path.is_file():
         raise ModelError(f"The file {path} does not exist.")
-    if path.suffix.lower() in (".h5", ".keras"):
-        raise ModelError(
-            f"Loading a {path.suffix} file can run its code, so {path.name} is refused; "
-            "convert it to ONNX, or save its samples and diagnose those with --ensemble."
-        )
-    if path.suffix.lower() in REFUSED_SUFFIXES:
-        raise ModelError(f"Loading a {path.suffix} file can run its code, so {path.name} is refused. {EXPORT_RECIPE}")
-    if path.suffix.lower() not in SUFFIXES:
-        raise NotAGeneratorError(f"{path.name} is not a model file ({', '.join(SUFFIXES)}).")
-    try:
-        with path.open("rb") as file:
-            start = file.read(64)
-    except OSError as error:
-        raise ModelError(f"{path.name} cannot be read: {error.strerror}.") from error
+    suffix, start = path.suffix.lower(), b""
+    if suffix in SUFFIXES + LOOSE_SUFFIXES:
+        try:
+            with path.open("rb") as file:
+                start = file.read(320)
+        except OSError as error:
+            raise ModelError(f"{path.name} cannot be read: {error.strerror}.") from error
+    if suffix not in SUFFIXES and not TORCH_START.match(start):
+        if suffix not in REFUSED_SUFFIXES:
+            raise NotAGeneratorError(f"{path.name} is not a model file ({', '.join(SUFFIXES)}).")
+        way_out = KERAS_RECIPE if suffix in (".h5", ".keras") else EXPORT_RECIPE
+        raise ModelError(f"Loading a {path.suffix} file can run its code, so {path.name} is refused. {way_out}")
     for pattern, problem in PLACEHOLDERS.items():
         if re.match(pattern, start):
             raise ModelError(f"{path.name} {problem}.")

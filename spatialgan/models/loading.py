@@ -38,7 +38,8 @@ def load_card(card: CardLike, confined: bool = False) -> Card:
 
 
 def card_beside(path: Path) -> Path | None:
-    return next((card for card in (path.with_suffix(".toml"), path.with_name("card.toml")) if card.is_file()), None)
+    stems = (path.stem, path.name.removesuffix(".pth.tar"), "card")
+    return next((card for stem in stems if (card := path.with_name(f"{stem}.toml")).is_file()), None)
 
 
 def model_file(model: str | Path) -> Path:

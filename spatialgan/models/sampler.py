@@ -61,6 +61,14 @@ class TrainingRecord(Result):
     note: str = ""
 
 
+class Guess(Result):
+    """A card that was chosen against the data, and why."""
+
+    card: Card
+    fits: bool  # otherwise it is only a draft
+    evidence: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Sampler:
     """A network joined to a replaceable card."""
@@ -75,6 +83,7 @@ class Sampler:
     assumptions: tuple[str, ...] = ()
     step: int | None = None
     files: tuple[Path, ...] = ()  # all that were read to make it: the weights, their data files and the card
+    guess: Guess | None = None
 
     @property
     def native(self) -> bool:
@@ -85,6 +94,11 @@ class Sampler:
     def masks(self) -> bool:
         """Whether forbidden cells are zeroed as part of the model, as they are in ours."""
         return self.native
+
+    @property
+    def open_choices(self) -> bool:
+        """Whether its file leaves parts of the architecture unsaid."""
+        return isinstance(self.network, ExternalNetwork) and self.network.source.about.open_choices
 
     def with_card(self, card: Card) -> "Sampler":
         """The same weights under another card."""

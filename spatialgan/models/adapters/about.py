@@ -27,6 +27,8 @@ class About(Result):
     tanh: bool = False
     dropout: bool | None = None
     step: int | None = None
+    first_layer: int | None = None  # the channels that a module's first convolution takes, noise included
+    open_choices: bool = False  # its modes are parts of the architecture that the file does not show
 
     @property
     def channels(self) -> tuple[int, ...]:

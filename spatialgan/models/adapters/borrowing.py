@@ -18,6 +18,10 @@ def is_dropout(layer: nn.Module) -> bool:
     return "Dropout" in getattr(layer, "original_name", type(layer).__name__)  # a scripted layer has the former
 
 
+def keeps_statistics(layer: nn.Module) -> bool:
+    return getattr(layer, "running_mean", None) is not None
+
+
 def unwrapped(model: Any) -> Any:
     """Without the wrappers that spread or compile a module, which hide its arguments."""
     if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
@@ -58,10 +62,11 @@ def borrowed(model: Any, card: Card) -> Iterator[dict[nn.Module, bool]]:
                 setattr(layer, name, buffer.clone())
         if card.mode:
             module.train(card.mode == "train")
-        for layer in new:
-            if card.dropout is not None and is_dropout(layer):
-                layer.training = card.dropout
-            layers[layer] = layer.training
+        # With no dropout layers, the user's own ones may call the function, with their mode.
+        own = [layer for layer in new if card.dropout and not type(layer).__module__.startswith("torch.")]
+        for layer in [*filter(is_dropout, new)] or [layer for layer in own if not keeps_statistics(layer)]:
+            layer.training = layer.training if card.dropout is None else card.dropout
+        layers.update({layer: layer.training for layer in new})
 
     with ExitStack() as undo, torch.no_grad():
         if "torch._dynamo" in sys.modules:  # compiling again for each batch would cost more than it saves

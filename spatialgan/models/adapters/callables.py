@@ -1,22 +1,18 @@
-"""Any `torch.nn.Module` or function of tensors, from the user's own program or from `--factory`."""
+"""Any `torch.nn.Module` or function of tensors: the mode that it runs in, and the others that it has."""
 
 import copy
-import importlib
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-from spatialgan.errors import ModelError, first_line
+from spatialgan.errors import ModelError
 from spatialgan.models.adapters import inputs
 from spatialgan.models.adapters.about import About, Binding, Mode, Port
-from spatialgan.models.adapters.borrowing import is_dropout, unwrapped
+from spatialgan.models.adapters.borrowing import is_dropout, keeps_statistics, unwrapped
 from spatialgan.models.adapters.callee import Callee, parameters_of
 from spatialgan.models.adapters.running import Runner, alike, batch_size, batched
-from spatialgan.models.adapters.weights import WRAPPERS, Checkpoint, chosen_prefix, prefix_note
 from spatialgan.models.card import Card
 
 NEEDS_A_BATCH = "Expected more than 1 value per channel"  # batch norm on a vector has no statistics in one tile
@@ -33,7 +29,9 @@ class LiveModel:
         ]
         names = [name for name in needed if not inputs.named_as_noise(name)]
         ports = tuple(Port(name=name) for name in names) if len(names) > 1 else (Port(),)
-        self.about = About(kind=kind, ports=ports, step=step)
+        layers = model.modules() if isinstance(model, nn.Module) else ()
+        first = next((layer.in_channels for layer in layers if isinstance(layer, nn.Conv2d)), None)
+        self.about = About(kind=kind, ports=ports, step=step, first_layer=first)
 
     def bind(self, card: Card) -> Runner:
         try:
@@ -44,23 +42,19 @@ class LiveModel:
                 raise
             return self.bind(card.model_copy(update={"mode": "eval"}))
         binding = Binding(assumed=tuple(_assumed(callee)), modes=modes)
-        return batched(Runner(callee.forward, callee.seeded, binding), card, batch_size(card))
+        return batched(Runner(card, callee.forward, callee.seeded, binding), batch_size(card))
 
 
 def _state(callee: Callee) -> tuple[bool, bool | None]:
     """Whether it runs in train mode, and whether its dropout is on, if it has any."""
     dropouts = [training for layer, training in callee.layers.items() if is_dropout(layer)]
-    norms = [training for layer, training in callee.layers.items() if _keeps_statistics(layer)]
+    norms = [training for layer, training in callee.layers.items() if keeps_statistics(layer)]
     return any(norms or list(callee.layers.values())[:1]), any(dropouts) if dropouts else None
-
-
-def _keeps_statistics(layer: nn.Module) -> bool:
-    return getattr(layer, "running_mean", None) is not None
 
 
 def _mode_words(training: bool, callee: Callee) -> str:
     statistics = " (each tile's own statistics)" if training else " (stored batch statistics)"
-    return f"in {'train' if training else 'eval'} mode{statistics * any(map(_keeps_statistics, callee.layers))}"
+    return f"in {'train' if training else 'eval'} mode{statistics * any(map(keeps_statistics, callee.layers))}"
 
 
 def _other_modes(callee: Callee) -> Iterator[Mode]:
@@ -97,59 +91,8 @@ def _assumed(callee: Callee) -> Iterator[str]:
         with_dropout = "" if dropout is None else f", with dropout {'on' if dropout else 'off'}"
         yield f"It was run {_mode_words(training, callee)}{with_dropout}."
     for name in callee.noises:
-        yield f"Its argument '{name}' was fed standard normal noise of shape {callee.noise_shape}."
+        yield f"Its argument '{name}' was fed {inputs.noise_words(callee.card)} of shape {callee.noise_shape}."
     for name in callee.unset:
         yield f"Its argument '{name}' was left as None; to feed it, give a covariate input = \"{name}\"."
     if callee.outputs > 1 and not callee.card.output.take:
         yield f"The first of its {callee.outputs} outputs was taken as the result."
-
-
-class FactoryModel:
-    """Plain weights, loaded into what the user's own function builds."""
-
-    def __init__(self, checkpoint: Checkpoint, name: str, factory: str) -> None:
-        module_name, _, function = factory.partition(":")
-        sys.path.insert(0, str(Path.cwd()))
-        try:
-            self.module = getattr(importlib.import_module(module_name), function)().eval()
-            wanted = {WRAPPERS.sub("", key): tensor for key, tensor in self.module.state_dict().items()}
-        except Exception as error:
-            raise ModelError(f"The factory {factory} did not give a torch module: {first_line(error)}.") from error
-
-        def fits(prefix: str) -> bool:
-            weights = checkpoint.under(prefix)
-            return all(
-                weights[key].shape == own.shape if key in weights else key.endswith("num_batches_tracked")
-                for key, own in wanted.items()
-            )
-
-        anchor = max(wanted, key=lambda key: wanted[key].numel(), default="")
-        self.checkpoint, self.name = checkpoint, name
-        self.prefixes = list(filter(fits, checkpoint.prefixes(anchor)))
-        if not self.prefixes:
-            raise WrongWeightsError(f"The weights in {name} do not fit the module that {factory} builds.")
-        self.live = LiveModel(self.module, f"module from {factory}", checkpoint.step)
-        self.about = self.live.about
-        self.loaded: str | None = None
-
-    def _load(self, prefix: str) -> None:
-        if prefix != self.loaded:
-            weights, own = self.checkpoint.under(prefix), self.module.state_dict()
-            self.module.load_state_dict({key: weights.get(WRAPPERS.sub("", key), own[key]) for key in own})
-            self.loaded = prefix
-
-    def bind(self, card: Card) -> Runner:
-        prefix = chosen_prefix(self.prefixes, card, self.name)
-        self._load(prefix)
-        runner = self.live.bind(card)
-
-        def seeded(seed: int) -> Any:
-            self._load(prefix)
-            return runner.seeded(seed)
-
-        assumed = (f"It is a {self.about.kind}.", *prefix_note(prefix), *runner.binding.assumed)
-        return Runner(runner.forward, seeded, runner.binding.model_copy(update={"assumed": assumed}), runner.batch)
-
-
-class WrongWeightsError(ModelError):
-    """The file may still be of an architecture that we know."""

@@ -107,7 +107,9 @@ class Callee:
         for name, feed in self.feeds.items():
             cells = torch.tensor(inputs.fed(tiles, feed))  # a copy, since a model may change its input
             tensors[name] = cells.flatten(1) if feed.scalar else cells.movedim(1, -1 if self.card.channels_last else 1)
-        tensors |= {name: torch.randn(len(tiles), *self.noise_shape) for name in self.noises}
+        for name in self.noises:
+            normal = torch.randn(len(tiles), *self.noise_shape, device="cpu").numpy()
+            tensors[name] = torch.from_numpy(inputs.shaped_noise(normal, self.card))
         return {name: tensor.to(self.like).contiguous() for name, tensor in tensors.items()}
 
     def call(self, arguments: Mapping[str, Tensor]) -> list[Tensor]:
@@ -118,7 +120,7 @@ class Callee:
         outputs = output._asdict() if hasattr(output, "_asdict") else output
         outputs = outputs if isinstance(outputs, Mapping | tuple | list) else [outputs]
         self.outputs = len(outputs)
-        return [torch.as_tensor(each) for each in taken(outputs, self.card)]
+        return [each if torch.is_tensor(each) else torch.tensor(np.array(each)) for each in taken(outputs, self.card)]
 
     def forward(self, tiles: np.ndarray) -> np.ndarray:
         outputs = [

@@ -8,9 +8,10 @@ import numpy as np
 from spatialgan.errors import ModelError
 from spatialgan.models.card import Card, Feed
 
+# Not z500, zs, u10 or latent_heat, which are fields of weather.
 NOISE_NAME = re.compile(
-    r"noise|latent|rand|gauss|normal(?![a-z])|stochast|perturb|style|seed|epsilon"
-    r"|(?<![a-z])(z|zs|eps|rnd)(?![a-z])(?!_?\d{3})|^(n|e|u|w|r|xi|code)[\d._]*$",  # z500 is a field of weather
+    r"noise|latent(?!.?heat)|gauss|stochast|perturb|style|seed|(?<![a-z])(rand|(eps|epsilon|rnd)(?![a-z]))"
+    r"|^((in|input)_?)?(z[12]?|n|e|w|xi|code)(_?(in|input|vec|vector|code|sample|map|field))?([.:]\d+)?$",
     re.IGNORECASE,
 )
 # What exporters call an input that its author did not name.
@@ -42,6 +43,22 @@ def undescribed(name: str) -> ModelError:
         f"The card does not say what the model's input '{name}' takes: give a covariate input = \"{name}\", "
         f'or add noise_inputs = ["{name}"] if it is noise, or constants = {{"{name}" = 0}} if it is fixed.'
     )
+
+
+def shaped_noise(normal: np.ndarray, card: Card) -> np.ndarray:
+    """Standard normal noise, in the distribution that the card gives."""
+    if card.noise_range is None:
+        return normal if card.noise_std == 1 else normal * np.float32(card.noise_std)
+    from scipy.special import ndtr
+
+    low, high = card.noise_range
+    return low + (high - low) * ndtr(normal)
+
+
+def noise_words(card: Card) -> str:
+    if card.noise_range:
+        return "uniform noise from {:g} to {:g}".format(*card.noise_range)
+    return "standard normal noise" if card.noise_std == 1 else f"normal noise with a std of {card.noise_std:g}"
 
 
 def grid_of(feed: Feed, card: Card) -> tuple[int, int]:

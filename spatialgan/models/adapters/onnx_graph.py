@@ -22,7 +22,8 @@ from spatialgan.models.adapters.running import Runner, batch_size, batched, stac
 from spatialgan.models.card import Card, Feed
 
 DTYPES = {"float": "float32", "double": "float64"}
-LAYOUTS = ("nchw", "nhwc", "chw", "hwc", "nhw", "hw", "nc", "n", "c", "")  # batch, channels, height and width
+# Batch, channels, height, width and one step of time.
+LAYOUTS = ("nchw", "nhwc", "chw", "hwc", "nhw", "hw", "nc", "n", "c", "", "ntchw", "ncthw", "nthwc", "nhwtc")
 LARGEST_KEPT_NOISE = 2**19
 
 
@@ -70,7 +71,7 @@ class OnnxGraph:
 
     def _place(self, feed: Feed, card: Card, free: list[str]) -> tuple[str, str]:
         """The input that takes a feed, and the order of its axes."""
-        sizes = dict(zip("chw", (len(feed.channels), *inputs.grid_of(feed, card)), strict=True))
+        sizes = dict(zip("chwt", (len(feed.channels), *inputs.grid_of(feed, card), 1), strict=True))
         layouts = [each for each in LAYOUTS if all(axis in each or size == 1 for axis, size in sizes.items())]
         layouts.sort(key=lambda layout: card.channels_last and not layout.endswith("c"))
         names = [feed.name] if feed.name else free
@@ -103,8 +104,8 @@ class OnnxGraph:
         batches = [self.inputs[name].shape[0] if layout[:1] == "n" else 1 for name, layout in places.values()]
         fixed_batch = next((size for size in batches if isinstance(size, int)), None)
         runners = [self._runner(card, places, noises, grid, fixed_batch) for grid in inputs.noise_grids(card)]
-        runner = next((each for each in runners[:-1] if _runs(each, card)), runners[-1])
-        return batched(runner, card, fixed_batch or batch_size(card))
+        runner = next((each for each in runners[:-1] if _runs(each)), runners[-1])
+        return batched(runner, fixed_batch or batch_size(card))
 
     def _runner(
         self,
@@ -122,7 +123,8 @@ class OnnxGraph:
             filled = tiles if count == len(tiles) else np.resize(tiles, (count, *tiles.shape[1:]))
             values = {name: _laid_out(inputs.fed(filled, feed), layout) for feed, (name, layout) in places.items()}
             for name, shape in shapes.items():
-                values[name] = _noise(self.seed, next(self.fields), tuple(size or count for size in shape))
+                normal = _noise(self.seed, next(self.fields), tuple(size or count for size in shape))
+                values[name] = inputs.shaped_noise(normal, card)
             for name, value in card.constants:
                 sizes = [size if isinstance(size, int) else count for size in self.inputs[name].shape]
                 values[name] = np.full(sizes, value)
@@ -137,11 +139,11 @@ class OnnxGraph:
             f"The input {conditions} was taken as the condition, and the output {results} as the result; "
             f"it was run in the mode that it was exported in.{unused if len(self.outputs) > len(outputs) else ''}",
             *(
-                f"The input '{name}' was fed standard normal noise of shape {tuple(size or 1 for size in shape)}."
+                f"The input '{name}' was fed {inputs.noise_words(card)} of shape {tuple(size or 1 for size in shape)}."
                 for name, shape in shapes.items()
             ),
         ]
-        return Runner(forward, self._seeded, Binding(assumed=tuple(assumed)))
+        return Runner(card, forward, self._seeded, Binding(assumed=tuple(assumed)))
 
 
 @lru_cache(maxsize=64)
@@ -154,9 +156,9 @@ def _noise(seed: int, number: int, shape: tuple[int, ...]) -> np.ndarray:
     return (_kept_noise if math.prod(shape) <= LARGEST_KEPT_NOISE else _kept_noise.__wrapped__)(seed, number, shape)
 
 
-def _runs(runner: Runner, card: Card) -> bool:
+def _runs(runner: Runner) -> bool:
     try:
-        runner.run(trial_tiles(card), 0, 1)
+        runner.run(trial_tiles(runner.card), 0, 1)
     except Exception:  # onnxruntime's errors share no base class
         return False
     return True
@@ -189,7 +191,7 @@ def _typed(cells: np.ndarray, dtype: str) -> np.ndarray:
 
 def _laid_out(cells: np.ndarray, layout: str) -> np.ndarray:
     """An axis that the layout lacks has length 1."""
-    return np.einsum(f"nchw->{layout}", cells)
+    return np.einsum(f"nchwt->{layout}", cells[..., None])
 
 
 def _noise_shape(graph_input: Any, card: Card, grid: tuple[int, int]) -> tuple[int, ...]:

@@ -105,6 +105,7 @@ class Pix2Pix:
             tanh=True,
             dropout=layers.is_u_net or layers.block_dropout,
             step=checkpoint.step,
+            open_choices=True,
         )
 
     def _other_architecture(self, sign: str) -> ModelError:
@@ -156,11 +157,12 @@ class Pix2Pix:
 
         assumed = (f"It was run as a {self.about.kind}, {', '.join(used[:-1])} and {used[-1]}.", *prefix_note(prefix))
         return Runner(
+            card,
             forward,
             lambda seed: nullcontext(once.random.manual_seed(seed)),
             Binding(assumed=assumed, modes=tuple(modes)),
             batch_size(card),
-            random=bool(once.card.dropout),
+            random=bool(once.card.dropout or card.noise_channels),
         )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from spatialgan import limits
 from spatialgan.errors import ModelError
 from spatialgan.models.adapters.about import About, Binding
+from spatialgan.models.adapters.inputs import shaped_noise
 from spatialgan.models.card import Card
 
 BATCH_CELLS = 2**16  # enough to spread the cost of a call; larger batches only fall out of the cache
@@ -24,6 +25,7 @@ UNREPEATABLE = (
 class Runner:
     """A network as one card says to run it."""
 
+    card: Card
     forward: Callable[[np.ndarray], np.ndarray]  # encoded tiles to (tiles, channels, rows, columns), with new noise
     seeded: Callable[[int], AbstractContextManager[Any]]
     binding: Binding
@@ -33,10 +35,14 @@ class Runner:
     def run(self, condition: np.ndarray, seed: int, draws: int, pulse: Callable[[], None] = lambda: None) -> np.ndarray:
         """(draws, tiles, channels, rows, columns). `pulse` is called after each call of the network."""
         order = np.tile(np.arange(len(condition)), draws if self.random else 1)
-        parts = []
+        parts, random = [], np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0])
         with self.seeded(seed):
             for start in range(0, len(order), self.batch):
-                parts.append(self.forward(condition[order[start : start + self.batch]]))
+                tiles = condition[order[start : start + self.batch]]
+                if channels := self.card.noise_channels:
+                    shape = (len(tiles), channels, *(tiles.shape[2:] if self.card.noise_per == "cell" else (1, 1)))
+                    tiles[:, -channels:] = shaped_noise(random.standard_normal(shape, np.float32), self.card)
+                parts.append(self.forward(tiles))
                 pulse()
         output = np.concatenate(parts).reshape(-1, len(condition), *parts[0].shape[1:])
         return output if self.random else output.repeat(draws, 0)
@@ -63,7 +69,7 @@ def trial_tiles(card: Card, count: int = 1) -> np.ndarray:
         one_hot = spec.channels > 1 and not spec.palette
         classes = (cells**levels * spec.channels).astype(int) == np.arange(spec.channels)[:, None, None]
         parts.append(classes if one_hot else (cells**2 * levels).repeat(spec.channels, 1))
-    parts.append(np.ones((count, card.area_channel + card.presence_channel, *card.shape)))
+    parts.append(np.ones((count, card.extra_channels, *card.shape)))
     return np.concatenate(parts, 1, dtype=np.float32)
 
 
@@ -73,11 +79,11 @@ def alike(one: np.ndarray, other: np.ndarray, tolerance: float = 1e-5) -> bool:
 
 
 @np.errstate(all="ignore")
-def batched(runner: Runner, card: Card, size: int) -> Runner:
+def batched(runner: Runner, size: int) -> Runner:
     """With batches of `size`, if a trial shows that each tile keeps its own noise and feels no other tile."""
     if size == 1:
         return runner
-    tiles, pairs = trial_tiles(card, 2), replace(runner, batch=2)
+    tiles, pairs = trial_tiles(runner.card, 2), replace(runner, batch=2)
     try:
         alone = runner.run(tiles[:1], 0, 1)[0]
         twice, redrawn = pairs.run(tiles[[0, 0]], 0, 2)
@@ -129,6 +135,7 @@ def _channels_first(output: np.ndarray, card: Card, count: int) -> np.ndarray:
             return cells.reshape(count, -1, *shape)
     factor = output.shape[-2] // shape[0] if output.ndim > 1 else 0
     hint = f"; if it enlarges its input, give that input factor = {factor}" if factor > 1 else ""
+    hint = hint or "; if it has several outputs, choose one with take under [output]"
     raise ModelError(
         f"The model's output has the shape {output.shape}, which is not a tile of {shape[0]} × {shape[1]} cells{hint}."
     )

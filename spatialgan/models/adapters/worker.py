@@ -54,7 +54,7 @@ def _open(path: Path, factory: str | None, threads: int) -> Opened:
 
     import torch
 
-    from spatialgan.models.adapters.callables import FactoryModel, WrongWeightsError
+    from spatialgan.models.adapters.factory import FactoryModel, WrongWeightsError
     from spatialgan.models.adapters.pix2pix import Pix2Pix
     from spatialgan.models.adapters.weights import read_checkpoint
 

@@ -1,0 +1,123 @@
+"""A card for a model that has none, and the parts of pix2pix that a card leaves open, chosen against the data."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from spatialgan.data.dataset import Dataset
+from spatialgan.data.loading import DatasetLike, load_dataset
+from spatialgan.errors import MissingCardError, ModelError
+from spatialgan.models.card import InputSpec
+from spatialgan.models.codings import usual_scalings
+from spatialgan.models.draft import draft_card
+from spatialgan.models.loading import CardLike, ModelLike, load_model
+from spatialgan.models.sampler import Guess, Sampler
+from spatialgan.records import Progress, no_progress
+from spatialgan.workflows.agreement import Agreement, yardsticks
+from spatialgan.workflows.card_search import Search, Tried
+from spatialgan.workflows.output_readings import FITTED_FREELY
+
+LARGEST_GAP = 0.5  # in standard deviations; past it, the output's coding is not a usual one
+VARIANT_SHARE = 0.05  # by which a variant must lower the misfit: a model's own faults may be eased a little by any
+CAVEAT = (
+    "A guessed card is chosen to make the model look right, so it cannot reveal a data-path fault, "
+    "and a fault that it shows may be the guess's. Check it against the training code."
+)
+
+
+def fitted_model(
+    model: ModelLike,
+    dataset: DatasetLike,
+    card: CardLike | None = None,
+    factory: str | None = None,
+    confined: bool = False,
+    progress: Progress = no_progress,
+) -> Sampler:
+    """`load_model`, with whatever neither the file nor a card says chosen against the data."""
+    data = load_dataset(dataset)
+    try:
+        sampler = load_model(model, card, factory, confined)
+    except MissingCardError as missing:
+        if not data.target:
+            raise
+        return _guessed(missing, data, progress)
+    return settled(sampler, data)
+
+
+def settled(sampler: Sampler, dataset: Dataset) -> Sampler:
+    """With the parts of its architecture that neither the keys nor the card show as the data has them."""
+    if not (sampler.open_choices and sampler.other_modes(unstated=True)):
+        return sampler
+    if not dataset.target:
+        note = "With no target to try them against, the parts that the card leaves open are pix2pix's usual ones."
+        return replace(sampler, assumptions=(*sampler.assumptions, note))
+    sampler.require_fit(dataset)
+    yardstick, chosen = yardsticks(dataset, sampler.card.shape)[0], []
+    first = best = yardstick.of(sampler)
+    while True:
+        options = []
+        for words, card in sampler.other_modes(unstated=True):
+            with suppress(ModelError):
+                options.append((yardstick.of(other := sampler.with_card(card)), words, other))
+        better = [option for option in options if option[0].replaces(best, VARIANT_SHARE)]
+        if not better:
+            break
+        best, words, sampler = min(better, key=lambda option: option[0].misfit)
+        chosen.append(words.removeprefix("run "))
+    notes = [f"The data chose that it is run {' and '.join(chosen)}: {best}, against {first}."] * bool(chosen)
+    if alike := [
+        words.removeprefix("run ") for agreement, words, _ in options if not best.beats(agreement, VARIANT_SHARE)
+    ]:
+        notes.append(f"It fits the data about as well {', or '.join(alike)}; if it was trained so, say so in the card.")
+    notes = notes or ["The other variants of pix2pix that its card leaves open were tried, and fit the data worse."]
+    return replace(sampler, assumptions=(*sampler.assumptions, *notes))
+
+
+def _guessed(missing: MissingCardError, dataset: Dataset, progress: Progress) -> Sampler:
+    search = Search(missing.join, dataset, progress)
+    start = search.start(missing.about)
+    if start is None:
+        reason = search.errors[0] if search.errors else "No choice of the covariates has the channels that it takes."
+        error = MissingCardError(f"{missing} No usual card runs it. {reason}")
+        error.about, error.join = missing.about, missing.join
+        raise error
+    best = search.improved(start)
+    sampler = best.sampler.with_card(best.card)
+    checked = yardsticks(dataset, best.card.shape)[1].of(sampler)
+    fits = best.agreement.gap < LARGEST_GAP and best.reading.doubt < FITTED_FREELY
+    return replace(sampler, guess=Guess(card=best.card, fits=fits, evidence=tuple(_evidence(search, best, checked))))
+
+
+def draft_for(missing: MissingCardError, dataset: Dataset) -> Guess:
+    """Where no card could be tried against the data."""
+    return Guess(card=draft_card(missing.about, dataset), fits=False, evidence=())
+
+
+def _evidence(search: Search, best: Tried, checked: Agreement) -> Iterator[str]:
+    dataset, tried = search.dataset, [each for each in search.tried.values() if each]
+    inputs = {spec.covariate: spec for spec in best.card.inputs}
+    codings = "; ".join(f"{name} {_coding_words(spec, dataset)}" for name, spec in inputs.items())
+    codings += f"; {best.card.noise_channels} channel(s) of noise" * bool(best.card.noise_channels)
+    left_out = ", ".join(name for name in dataset.names if name not in inputs)
+    yield (
+        f"It has no card, so {len(tried)} usual ones were tried against the data"
+        f"{', which is all that there was time for' * search.is_over}. The best: {codings}; "
+        f"{f'{left_out} left out; ' * bool(left_out)}the output {best.reading.words}."
+    )
+    choosing, checking = yardsticks(dataset, best.card.shape)
+    elsewhere = f" On other tiles: {checked}." * (choosing is not checking)
+    others = sorted((each for each in tried if each is not best), key=lambda each: each.agreement.misfit)
+    middle = f" The median card: {others[len(others) // 2].agreement}." if others else ""
+    yield f"On the tiles that chose it: {best.agreement}.{elsewhere}{middle}"
+    close = [each.card.inputs for each in others if not best.agreement.beats(each.agreement)]
+    if unsure := [name for name, spec in inputs.items() if any(spec not in other for other in close)]:
+        yield f"Other codings of {', '.join(unsure)} fit about as well, so the data does not settle them."
+    yield CAVEAT
+
+
+def _coding_words(spec: InputSpec, dataset: Dataset) -> str:
+    scaling = next(words for words, usual in usual_scalings(spec, dataset).items() if usual == spec)
+    form = "as colours" if spec.palette else "as an index" if spec.coding == "index" else "one-hot" * bool(spec.classes)
+    grid = f"upsampled ({spec.upsample})" if spec.upsample else f"{spec.factor} times coarser" * (spec.factor > 1)
+    parts = (form, scaling, grid, "south up" * (spec.orientation != "as-is"), spec.input and f"into '{spec.input}'")
+    return f"({', '.join(filter(None, parts))})"
