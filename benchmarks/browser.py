@@ -74,6 +74,7 @@ def select(page, label, option):
     box = page.get_by_role("combobox", name=label).first
     box.click()
     box.fill(option)
+    page.wait_for_timeout(200)  # the list's rows are reused while it is filtered
     page.get_by_role("option", name=option, exact=True).click()
     settle(page)
 

@@ -8,7 +8,7 @@ import pandas as pd
 import spatialgan
 from benchmarks.common import BERLIN
 from spatialgan.gan.settings import TrainSettings
-from spatialgan.workflows.demo import EXAMPLES
+from spatialgan.workflows.demo import TOWN_EXAMPLES as EXAMPLES
 
 
 def remedy(data, fault, seed):

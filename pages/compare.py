@@ -66,16 +66,22 @@ def show(comparison: Comparison, summary: str) -> None:
 
 def picked_models() -> None:
     catalogue = here.catalogue
-    offered = here.own_first(
-        [
-            key
-            for key, path in catalogue.models.items()
-            if path.exists() and not results.missing_inputs(path, dataset.names)
-        ]
+    fitting = [
+        key
+        for key, path in catalogue.models.items()
+        if path.exists() and not results.missing_inputs(path, dataset.names)
+    ]
+    offered = widgets.with_homes(fitting)
+    keys = [key for key in dict.fromkeys(address.read("picked", [here.model], list[str])) if key in offered][:6]
+    st.session_state[widget := widgets.labelled_key("picked", offered)] = keys
+    st.multiselect(
+        "Models",
+        list(offered),
+        format_func=offered.__getitem__,
+        max_selections=6,
+        key=widget,
+        on_change=lambda: address.put(picked=st.session_state[widget]),
     )
-    tied = address.kept("picked", [here.model], list[str])
-    st.session_state["picked"] = [key for key in dict.fromkeys(st.session_state["picked"]) if key in offered][:6]
-    keys = st.multiselect("Models", offered, format_func=widgets.label_with_home, max_selections=6, **tied)
     here.shown["models"] = keys
     with top:
         selection.name_at_top()
@@ -112,9 +118,10 @@ def new_comparison() -> None:
 def arrangements() -> None:
     folders = here.made_here(here.catalogue.comparisons)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        key = folders and widgets.pick(
-            "Comparison", list(folders), "comparison", width=300, format_func=here.catalogue.label
-        )
+        key = address.read("comparison") if address.read("comparison") in folders else next(iter(folders), None)
+        if key:
+            labels = {key: here.catalogue.label(key) for key in folders}
+            widgets.chooser("Comparison", labels, key, lambda key: address.put(comparison=key), width=300)
         if not here.read_only:
             with st.popover("New comparison", icon=":material/add:"), widgets.messages():
                 new_comparison()

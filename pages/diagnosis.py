@@ -4,6 +4,7 @@ import streamlit as st
 
 from spatialgan.dashboard import address, remedy, results, selection, widgets
 from spatialgan.dashboard.card_form import card_form
+from spatialgan.dashboard.catalogue import example_key
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
 from spatialgan.diagnostics.verdicts import VERDICTS
@@ -36,9 +37,9 @@ with st.container(horizontal=True, vertical_alignment="center"):
     if here.on_demo and not here.read_only:
         with st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="right", width="content"):
             st.caption("Try an example:", width="content")
-            for name in EXAMPLES:
-                if st.button(name, type="tertiary", disabled=here.model == f"demo: {name}"):
-                    address.choose(model=f"demo: {name}")
+            for name in EXAMPLES[here.source]:
+                if st.button(name, type="tertiary", disabled=here.model == example_key(here.source, name)):
+                    address.choose(model=example_key(here.source, name))
 
 words, picture = st.columns([5, 6], gap="medium") if found else (st.container(), None)
 if found and picture:

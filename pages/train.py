@@ -26,15 +26,8 @@ if not runs:
         widgets.headline(f"Nothing has been trained on {here.data_label} yet.")
     st.stop()
 with st.container(horizontal=True):
-    st.session_state["run"] = name
-    st.selectbox(
-        "Run",
-        list(runs),
-        format_func=here.catalogue.label,
-        key="run",
-        width=300,
-        on_change=lambda: address.put(model=st.session_state["run"]),
-    )
+    labels = {key: here.catalogue.label(key) for key in runs}
+    widgets.chooser("Run", labels, name, lambda key: address.put(model=key), width=300)
     covariate = dataset.covariates[widgets.pick_covariate()]
 run = runs[name]
 here.shown.update(runs=[name], models=[name])

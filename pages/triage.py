@@ -18,24 +18,20 @@ from spatialgan.workflows.triage import Triage, files_in
 
 here = visit()
 dataset, catalogue = here.dataset, here.catalogue
-folders = here.own_first(list(catalogue.folders))
+folders = widgets.with_homes(list(catalogue.folders))
 own = here.made_here(catalogue.folders)
 chosen = address.read("folder") or catalogue.holding(here.model, own) or next(iter(own), None)
 selection.name_at_top("Folder", chosen if chosen in folders else None)
 title = st.empty()
 
 
-def choose_folder() -> None:
-    key = st.session_state["folder"]
+def choose_folder(key: str) -> None:
     home = catalogue.home(key) or here.data
     address.put(**here.with_data(home) if home != here.data else {}, folder=key)
 
 
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    st.session_state["folder"] = chosen if chosen in folders else None
-    st.selectbox(
-        "Folder", folders, format_func=widgets.label_with_home, key="folder", on_change=choose_folder, width=260
-    )
+    widgets.chooser("Folder", folders, chosen, choose_folder, width=260)
     tied = address.kept("verdicts", [], list[str], lambda verdicts: set(verdicts) <= set(VERDICTS))
     wanted = st.multiselect("Verdicts", list(VERDICTS), format_func=labelled, placeholder="all", width=180, **tied)
     search = st.text_input("Name contains", width=150, **address.kept("search", "")) or ""

@@ -19,6 +19,7 @@ _HOMES = {
     "dataset_from_arrays": "data.arrays",
     "dataset_from_pairs": "data.arrays",
     "diagnose": "workflows.triage",
+    "example": "workflows.demo",
     "export": "models.loading",
     "generate": "generation.region",
     "load_dataset": "data.loading",
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from spatialgan.report.document import write_report as write_report
     from spatialgan.workflows.compare import compare as compare
     from spatialgan.workflows.correction import save_corrected as save_corrected
+    from spatialgan.workflows.demo import example as example
     from spatialgan.workflows.executor import Workers as Workers
     from spatialgan.workflows.triage import assert_healthy as assert_healthy
     from spatialgan.workflows.triage import diagnose as diagnose

@@ -1,9 +1,11 @@
 """What the tests in Chromium share."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
-from benchmarks.browser import chromium, chromium_path, press, settle
+from benchmarks.browser import chromium, chromium_path, press, settle, upload
 
 IN_BROWSER = pytest.mark.xdist_group("browser")
 
@@ -53,6 +55,20 @@ def download(page, button):
 def enter(page, label, value):
     page.get_by_label(label, exact=True).last.fill(str(value))
     page.keyboard.press("Enter")
+    settle(page)
+
+
+def add_model(page, *files):
+    press(page, "Add a model")
+    upload(page, "Model files", files)
+    page.get_by_role("button", name="Add", exact=True).click()
+    expect(page).to_have_url(re.compile(re.escape(files[0].stem)))
+    settle(page)
+
+
+def shows(page, model, data):
+    """The line at the top of the page."""
+    expect(page.locator(".st-key-selection")).to_contain_text(f"{model} on data set {data}")
     settle(page)
 
 

@@ -310,11 +310,11 @@ def generate(
 
 
 @commands.command()
-def rebuild_demo() -> None:
-    """Train the built-in town's models again, in place."""
+def rebuild_demo(names: Annotated[list[str] | None, typer.Argument(help="Such as examples/flat.")] = None) -> None:
+    """Train the built-in examples again, in place."""
     from spatialgan.cli import terminal
     from spatialgan.workflows import demo
 
     with terminal.progress_bar() as progress:
-        demo.rebuild_demo(progress=progress)
+        demo.rebuild_demo(names or (), progress=progress)
     terminal.say(f"Rebuilt the models in {demo.FOLDER}.")

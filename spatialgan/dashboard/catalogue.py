@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path, PurePath
 
 from spatialgan.dashboard.workspace import Entry, Workspace
-from spatialgan.data.loading import DEMO
+from spatialgan.data.loading import DEMO, DEMO_DOWNSCALING
 from spatialgan.gan.run import Run
 from spatialgan.models.loading import SUFFIXES
 from spatialgan.models.native import MODEL_NAME
@@ -16,6 +16,10 @@ from spatialgan.workflows.jobs import dataset_behind
 from spatialgan.workflows.triage import files_in
 
 TOWN = "Demo town"
+BUILT_IN = {
+    DEMO: (TOWN, "demo"),
+    DEMO_DOWNSCALING: ("Demo valley", "valley"),
+}  # its key, and its models' prefix
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Catalogue:
     entries: dict[str, Entry] = field(default_factory=dict)  # each key's entry in the workspace, unless it is built in
     homes: dict[str, str] = field(default_factory=dict)  # each key's data set, where that is known
     labels: dict[str, str] = field(default_factory=dict)
+    notes: dict[str, str] = field(default_factory=dict)  # how each built-in example was made
 
     @classmethod
     def of(cls, workspace: Workspace) -> "Catalogue":
@@ -85,7 +90,8 @@ class Catalogue:
 
     def first_model(self, dataset: str) -> str | None:
         """The newest, but a snapshot only if there is nothing else. A built-in data set opens on its example."""
-        own = sorted(self.at_home(self.models, dataset), key=lambda key: (key not in demo.FIRST, self.is_inner(key)))
+        first = [example_key(source, name) for source, name in demo.FIRST.items()]
+        own = sorted(self.at_home(self.models, dataset), key=lambda key: (key not in first, self.is_inner(key)))
         return next(iter(own), None)
 
     def is_inner(self, key: str) -> bool:
@@ -110,20 +116,30 @@ class Catalogue:
         return Catalogue(**parts, **about)
 
 
-_ABOUT = ("homes", "labels")
+_ABOUT = ("homes", "labels", "notes")
+
+
+def example_key(source: str, name: str) -> str:
+    return f"{BUILT_IN[source][1]}: {name}"
 
 
 @cache
 def _built_in() -> Catalogue:
-    catalogue = Catalogue(
-        datasets={TOWN: DEMO},
-        runs={f"demo: {name}": run.folder for name, run in demo.example_runs().items()},
-        comparisons={"demo: comparison": demo.FOLDER / "comparison"},
-    )
-    catalogue.folders.update({"demo: examples": demo.FOLDER / "examples"} | catalogue.comparisons)
-    for key, folder in (catalogue.runs | catalogue.comparisons).items():
-        catalogue._add_models(key, folder)
-    catalogue.homes.update(dict.fromkeys([*catalogue.models, *catalogue.folders], TOWN))
+    catalogue = Catalogue(comparisons={example_key(DEMO, demo.COMPARISON): demo.FOLDER / demo.COMPARISON})
+    for source, (home, _) in BUILT_IN.items():
+        catalogue.datasets[home] = source
+        for name, example in demo.EXAMPLES[source].items():
+            key, path = example_key(source, name), demo.example(name, source)
+            catalogue.models[key], catalogue.notes[key] = path, example.note
+            if example.design is None:
+                catalogue.runs[key] = path.parent
+                catalogue._add_models(key, path.parent)
+        catalogue.folders[example_key(source, "examples")] = demo.FOLDER / demo.FOLDERS[source]
+        for key, folder in catalogue.comparisons.items() if source == DEMO else ():
+            catalogue.folders[key] = folder
+            catalogue._add_models(key, folder)
+        for key in (*catalogue.models, *catalogue.folders):
+            catalogue.homes.setdefault(key, home)
     return catalogue
 
 

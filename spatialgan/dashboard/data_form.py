@@ -53,6 +53,7 @@ def data_form(draft: Draft) -> None:
         st.caption(plain(f"Passed over, as not data: {', '.join(passed_over[:20])}."))
     with widgets.messages():
         draft.follow_files()
+    top = st.container()  # filled last, from the rows as they then are
     given = [name for name in draft.stamps if name.lower().endswith(".toml")]
     for name in given:
         with st.container(horizontal=True, vertical_alignment="center"), widgets.messages():
@@ -68,14 +69,22 @@ def data_form(draft: Draft) -> None:
             st.caption(plain(f"{name} is read with the file that it belongs to."), width="content")
             st.button("Remove", key=f"remove {name}", type="tertiary", on_click=draft.remove, args=(name,))
     draft.store()
-    checked = None
-    with widgets.messages():
-        checked = _check(draft)
+    with top:
+        checked = None
+        with widgets.messages():
+            checked = _check(draft)
+        _save_bar(draft, checked is not None)
+    if checked:
+        with widgets.messages():
+            _alignment(checked)
+
+
+def _save_bar(draft: Draft, ready: bool) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         draft.name = st.text_input("Name", draft.name, width=300, key=f"name {draft.version}").strip() or "My data"
         draft.store()
-        saving = st.button("Save this data set", type="primary", disabled=not checked)
-        if checked:
+        saving = st.button("Save this data set", type="primary", disabled=not ready)
+        if ready:
             widgets.download("Download the dataset file", draft.spec().as_toml(), "dataset.toml")
         if st.button("Discard"):
             draft.entry.remove()
@@ -95,24 +104,26 @@ def _built(spec: DatasetSpec, folder: Path, files: str) -> Dataset:
 
 
 def _check(draft: Draft) -> Dataset | None:
-    """Show the data as it will be read. What the files leave open is asked, with a button for each answer."""
+    """Say how the data will be read. What the files leave open is asked, with a button for each answer."""
     try:
         dataset = _built(draft.spec().model_copy(update={"name": "draft"}), draft.folder, str(draft.stamps))
-        names = dataset.names
-        with st.container(horizontal=True):
-            band = names.index(st.selectbox("Check the alignment of", names, width=240))
-            scene = widgets.pick_scene(dataset)
-        drawn = data_maps(dataset, band, scene, overlay=True)
+        if dataset.target:
+            dataset.require_target()
+        remarks = [widgets.size_of(dataset), *dataset.census.remarks, *dataset.notes]
     except OpenQuestionError as question:
         st.warning(plain(question.asked), icon=":material/help:")
         with st.container(horizontal=True):
             for words, value in question.choices.items():
                 st.button(plain(words), on_click=draft.answer, args=(question, value))
         return None
-    remarks = [widgets.size_of(dataset), *dataset.census.remarks, *dataset.notes]
-    widgets.maps(drawn, "alignment", " ".join(remarks), dataset)
-    if dataset.target:
-        dataset.require_target()
-    else:
-        st.info("No file is the target, so this data set will serve only for generating and for sweeps.")
+    if not dataset.target:
+        remarks.append("No file is the target, so this data set will serve only for generating and for sweeps.")
+    st.info(plain(" ".join(remarks)), icon=":material/check:")
     return dataset
+
+
+def _alignment(dataset: Dataset) -> None:
+    with st.container(horizontal=True):
+        covariate = dataset.names.index(st.selectbox("Check the alignment of", dataset.names, width=240))
+        scene = widgets.pick_scene(dataset)
+    widgets.maps(data_maps(dataset, covariate, scene, overlay=True), "alignment", "Drag to zoom.", dataset)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from spatialgan.dashboard.workspace import is_upload
 from spatialgan.data.dataset import Dataset
-from spatialgan.data.loading import DEMO, load_dataset
+from spatialgan.data.loading import BUILT_IN, DEMO, load_dataset
 from spatialgan.data.spec import DatasetSpec
 from spatialgan.diagnostics.conditioning import Conditioning
 from spatialgan.diagnostics.data.readiness import Readiness, check
@@ -27,6 +27,7 @@ from spatialgan.records import Progress
 from spatialgan.workflows import demo, jobs
 from spatialgan.workflows.examination import Examination, PassedOver
 from spatialgan.workflows.live import Live
+from spatialgan.workflows.triage import files_in
 
 Stamp = tuple[tuple[int, int], ...]
 LiveDiagnosis = Live[Conditioning | Diagnosis]  # the verdict comes first, where there is one
@@ -52,7 +53,7 @@ def model_stamp(path: Path) -> Stamp:
 def covariates_of(source: str) -> list[str]:
     """Without reading the data. A dataset file that has become unreadable has none."""
     try:
-        if source == DEMO:
+        if source in BUILT_IN:
             return load_dataset(source).names
         return [each.name for each in read_toml(Path(source), DatasetSpec, DataError).covariates]
     except DataError:
@@ -81,8 +82,8 @@ def missing_inputs(path: Path, names: Sequence[str]) -> list[str]:
 
 
 def dataset_of(source: str) -> Dataset:
-    if source == DEMO:
-        return load_dataset(DEMO)
+    if source in BUILT_IN:
+        return load_dataset(source)
     named = [] if is_upload(source) else read_toml(Path(source), DatasetSpec, DataError).paths()
     files = [Path(source).parent / name for name in named]
     # A folder's own time changes when a tile is added to it or taken out.
@@ -183,8 +184,9 @@ def _live_triage(paths: tuple[Path, ...], dataset: Dataset, _: tuple[Stamp, ...]
 
 
 @cache
-def diagnose_ahead() -> None:
-    """The town's models, once for each server, and only if the cache lacks some."""
-    shipped = sorted(demo.FOLDER.rglob("*.safetensors"))
-    if len(cached_diagnoses(shipped, load_dataset(DEMO))) < len(shipped):
-        jobs.diagnose_ahead([demo.FOLDER / "comparison", demo.FOLDER / "examples"], DEMO)
+def diagnose_ahead(source: str) -> None:
+    """A built-in data set's models, once for each server, and only if the cache lacks some."""
+    folders = [demo.FOLDER / name for name in (demo.FOLDERS[source], *[demo.COMPARISON] * (source == DEMO))]
+    shipped = [path for path in files_in(folders) if path.suffix in SUFFIXES]
+    if len(cached_diagnoses(shipped, load_dataset(source))) < len(shipped):
+        jobs.diagnose_ahead(folders, source)

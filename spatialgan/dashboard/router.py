@@ -56,5 +56,5 @@ def route(folder: Path) -> None:
         else:
             current.run()
         if here.on_demo:
-            results.diagnose_ahead()
+            results.diagnose_ahead(here.source)
     blank.empty()

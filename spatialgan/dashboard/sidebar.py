@@ -1,7 +1,5 @@
 """The sidebar: the selection, the pages, adding a model, and sharing."""
 
-from collections.abc import Callable, Mapping
-
 import streamlit as st
 
 from spatialgan.dashboard import access, address, widgets
@@ -14,8 +12,10 @@ from spatialgan.dashboard.state import Visit, visit
 def show(page: str, before: Visit | None, view_before: dict[str, str]) -> None:
     """`before` is the visit that drew what is on the screen."""
     here = visit()
-    _select("Data set", "data", list(here.catalogue.datasets), here.catalogue.label, here.with_data)
-    _select("Model", "model", here.own_first(list(here.catalogue.models)), widgets.label_with_home, here.with_model)
+    datasets = {key: here.catalogue.label(key) for key in here.catalogue.datasets}
+    models = widgets.with_homes(list(here.catalogue.models))
+    widgets.chooser("Data set", datasets, here.data, lambda key: address.put(**here.with_data(key)), placeholder="none")
+    widgets.chooser("Model", models, here.model, lambda key: address.put(**here.with_model(key)), placeholder="none")
     with st.container(gap="xxsmall", key="navigation"):
         for name in PAGES:
             if not here.share or name in here.share.pages:
@@ -32,19 +32,3 @@ def show(page: str, before: Visit | None, view_before: dict[str, str]) -> None:
         add_model()
     elif sharing and before:
         share_dialog(before, page, view_before)
-
-
-def _select(
-    label: str,
-    key: str,
-    options: list[str],
-    label_of: Callable[[str], str],
-    selection: Callable[[str], Mapping[str, str | None]],
-) -> None:
-    def select() -> None:
-        if chosen := st.session_state[key]:
-            address.put(**selection(chosen))
-
-    tied = address.kept(key, None, fits=options.__contains__)
-    tied["on_change"] = select
-    st.selectbox(label, options, format_func=label_of, placeholder="none", **tied)

@@ -14,7 +14,7 @@ from spatialgan.dashboard.shares import Share, open_share
 from spatialgan.dashboard.text import progress_bar
 from spatialgan.dashboard.workspace import Workspace
 from spatialgan.data.dataset import Dataset
-from spatialgan.data.loading import DEMO
+from spatialgan.data.loading import BUILT_IN
 from spatialgan.diagnostics.conditioning import Conditioning
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.errors import DataError, ModelError
@@ -60,7 +60,7 @@ class Visit:
 
     @property
     def on_demo(self) -> bool:
-        return self.catalogue.datasets.get(self.data) == DEMO
+        return self.catalogue.datasets.get(self.data) in BUILT_IN
 
     def made_here(self, named: dict[str, Path]) -> dict[str, Path]:
         """Those that belong to the current data set."""

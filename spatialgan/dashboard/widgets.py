@@ -24,7 +24,7 @@ from spatialgan.plots.shading import is_picture
 from spatialgan.plots.style import fits_across, toolbar
 from spatialgan.plots.tables import HELP
 from spatialgan.report.templates import rows_table
-from spatialgan.storage import workspace_folder
+from spatialgan.storage import fingerprint, workspace_folder
 from spatialgan.workflows.comparison import Comparison
 from spatialgan.workflows.triage import Triage
 
@@ -116,11 +116,14 @@ def link(page: str, label: str | None = None, **more: Any) -> None:
     st.page_link(st.session_state["pages"][page], label=label, query_params=address.of_page(page), **more)
 
 
-def label_with_home(key: str) -> str:
-    """Choosing a thing brings its data set, so another data set's things say whose they are."""
+def with_homes(keys: Sequence[str]) -> dict[str, str]:
+    """Choosing a thing brings its data set, so another data set's things come later and say whose they are."""
     here = visit()
-    home, label = here.catalogue.home(key), here.catalogue.label(key)
-    return label if home in (None, here.data) else f"{label} ({here.catalogue.label(home)})"
+    label, home = here.catalogue.label, here.catalogue.home
+    return {
+        key: label(key) if home(key) in (None, here.data) else f"{label(key)} ({label(home(key) or '')})"
+        for key in here.own_first(keys)
+    }
 
 
 def pick(label: str, options: Sequence[str], key: str, default: str | None = None, **more: Any) -> str:
@@ -128,6 +131,25 @@ def pick(label: str, options: Sequence[str], key: str, default: str | None = Non
     tied = address.kept(key, default if default in options else options[0], fits=options.__contains__)
     chosen: str = st.selectbox(label, options, **tied | more)
     return chosen
+
+
+def chooser(
+    label: str, labels: Mapping[str, str], chosen: str | None, choose: Callable[[str], None], **more: Any
+) -> None:
+    """A list of things by their `labels`, which shows what is `chosen` and holds no state of its own."""
+    key = labelled_key(label, labels)
+    st.session_state[key] = chosen if chosen in labels else None
+
+    def changed() -> None:
+        if st.session_state[key] in labels:
+            choose(st.session_state[key])
+
+    st.selectbox(label, list(labels), format_func=labels.__getitem__, key=key, on_change=changed, **more)
+
+
+def labelled_key(label: str, labels: Mapping[str, str]) -> str:
+    """The browser knows a choice by its label, so a list whose labels have changed must be a new widget."""
+    return f"{label} {fingerprint(*sorted(labels.values()))[:8]}"
 
 
 def whole_number(label: str, key: str, least: int, most: int, default: int | None = None, **more: Any) -> int:

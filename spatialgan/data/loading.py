@@ -19,7 +19,8 @@ from spatialgan.errors import DataError
 from spatialgan.parsing import read_toml
 from spatialgan.storage import file_hash, fingerprint
 
-DEMO = "demo"
+DEMO, DEMO_DOWNSCALING = "demo", "demo-downscaling"
+BUILT_IN = (DEMO, DEMO_DOWNSCALING)
 VECTOR_SUFFIXES = (".gpkg", ".geojson", ".json", ".zip", ".shp")
 POINT_SUFFIXES = (".csv", ".tsv", ".txt", *VECTOR_SUFFIXES)
 SIDECAR_SUFFIXES = (".prj", ".dbf", ".shx", ".cpg", *WORLD_SUFFIXES)
@@ -35,7 +36,7 @@ DatasetLike = Dataset | str | Path | Pairs
 
 
 def load_dataset(source: DatasetLike, confined: bool = False) -> Dataset:
-    """Open a dataset file, the built-in town for "demo", or a PyTorch `Dataset` of (condition, target) pairs.
+    """Open a dataset file, "demo" or "demo-downscaling", or a PyTorch `Dataset` of (condition, target) pairs.
 
     If `confined`, a dataset file may name only files in its folder.
     """
@@ -45,10 +46,11 @@ def load_dataset(source: DatasetLike, confined: bool = False) -> Dataset:
         from spatialgan.data.arrays import dataset_from_pairs
 
         return dataset_from_pairs(source)
-    if str(source) == DEMO:
+    if str(source) in BUILT_IN:
         from spatialgan.data.town import town
+        from spatialgan.data.valley import valley
 
-        return town()
+        return town() if str(source) == DEMO else valley()
     path = Path(source).expanduser()
     if path.exists() and path.suffix.lower() in (*GRIDDED_SUFFIXES, *VECTOR_SUFFIXES, ".csv"):
         raise DataError(f"{path.name} is not a dataset file; give the .toml file that lists your rasters.")

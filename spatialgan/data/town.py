@@ -65,6 +65,19 @@ def town() -> Dataset:
 
     clustering = 0.55 * smooth_field(random, shape, 1.2) + 0.25 * smooth_field(random, shape, 3)
     houses = random.poisson(true_rate(landuse, road_distance) * np.exp(clustering - (0.55**2 + 0.25**2) / 2))
+    # A fixed identity: the last digits of the arrays may differ between machines, and runs must still resume.
+    return replace(
+        _assembled(landuse, road_distance, houses), source="demo", fingerprint="the built-in town, version 1"
+    )
+
+
+def town_with(houses: np.ndarray) -> Dataset:
+    """The town's land, with other counts on it."""
+    landuse, road_distance = town().study.mosaic.covariates
+    return _assembled(landuse, road_distance, houses)
+
+
+def _assembled(landuse: np.ndarray, road_distance: np.ndarray, houses: np.ndarray) -> Dataset:
     made = dataset_from_arrays(
         {"landuse": landuse, "road_distance": road_distance},
         houses,
@@ -76,13 +89,7 @@ def town() -> Dataset:
         transform=Affine(CELL_METRES, 0, 500_000, 0, -CELL_METRES, 5_500_000),
         crs=CRS.from_epsg(32632),
     )
-    # A fixed identity: the last digits of the arrays may differ between machines, and runs must still resume.
-    return replace(
-        made,
-        source="demo",
-        fingerprint="the built-in town, version 1",
-        covariates=tuple(replace(each, provenance="public") for each in made.covariates),
-    )
+    return replace(made, covariates=tuple(replace(each, provenance="public") for each in made.covariates))
 
 
 def _roads(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -1,26 +1,48 @@
-"""The models that ship with the built-in town, and the recipe that rebuilds them."""
+"""The models that ship with the built-in data sets, and the recipes that rebuild them."""
 
 import shutil
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from spatialgan.data.dataset import Dataset
+from spatialgan.data.loading import DEMO, DEMO_DOWNSCALING, load_dataset
+from spatialgan.errors import ModelError
 from spatialgan.gan.run import Run, runs_in
 from spatialgan.records import Progress, no_progress
 
 FOLDER = Path(__file__).parents[1] / "demo"
+FOLDERS = {DEMO: "examples", DEMO_DOWNSCALING: "downscaling"}
+COMPARISON = "comparison"
 
 
 @dataclass(frozen=True)
 class Example:
+    """A run of our own trainer or, with a `design`, a small network of another kind in an ONNX file."""
+
     note: str
     settings: dict[str, Any] = field(default_factory=dict)
     keeps_snapshots: bool = False
     reverses_classes: bool = False
+    spoil: Callable[[np.ndarray], np.ndarray] | None = None  # what happened to the target that it was trained on
+    design: dict[str, Any] | None = None
 
 
-FIRST = ("demo: flat",)  # the model that each built-in data set opens on
-EXAMPLES = {
+def _displaced(houses: np.ndarray) -> np.ndarray:
+    return np.roll(houses, 2, 0)
+
+
+def _scattered(houses: np.ndarray) -> np.ndarray:
+    places = np.repeat(np.argwhere(houses >= 0), houses.ravel().astype(int), 0)
+    moved = places + np.random.default_rng(0).normal(0, 3, places.shape).round()
+    return np.histogram2d(*(moved % houses.shape).T, [np.arange(side + 1) for side in houses.shape])[0]
+
+
+FIRST = {DEMO: "flat", DEMO_DOWNSCALING: "tile-normalised"}  # the model that each built-in data set opens on
+TOWN_EXAMPLES = {
     "healthy": Example("Trained on the town with the default settings. No fault was put in."),
     "flat": Example(
         "Trained on the town with the condition given to the generator only. Nothing holds such a response in "
@@ -47,36 +69,103 @@ EXAMPLES = {
         {"paired_weight": 0, "mismatch_weight": 16, "steps": 800},
         keeps_snapshots=True,
     ),
+    "shifted": Example(
+        "Trained with the default settings on houses that, on purpose, lay two cells too far south, "
+        "as after a mistake in the georeferencing.",
+        spoil=_displaced,
+    ),
+    "blurred": Example(
+        "Trained with the default settings on houses that, on purpose, were each placed about 150 m off, "
+        "as poor geocoding does.",
+        spoil=_scattered,
+    ),
+    "forbidden": Example(
+        "A small network with no mask, whose loss treated the lake as missing data, on purpose. "
+        "Nothing taught it what to do there.",
+        design={},
+    ),
 }
+DOWNSCALER = "A small network, trained on other days"
+VALLEY_EXAMPLES = {
+    "healthy": Example(f"{DOWNSCALER} with a CRPS loss. No fault was put in.", design={}),
+    "collapsed": Example(
+        f"{DOWNSCALER} with, on purpose, a squared error as its loss.", design={"squared_error": True}
+    ),
+    "tile-normalised": Example(
+        f"{DOWNSCALER} with, on purpose, instance normalisation and no skip connection around it.",
+        design={"instance_norm": True},
+    ),
+    "tile-edges": Example(
+        f"{DOWNSCALER} with zero padding and a loss that left out each tile's rim. On purpose, it is run with the rim.",
+        design={"loss_margin": 4},
+    ),
+    "checkerboard": Example(
+        f"{DOWNSCALER}, that ends in a transposed convolution of size 3 and stride 2. "
+        "It was stopped on purpose after 40 steps; longer training wears the pattern down.",
+        design={"transposed": True, "steps": 40},
+    ),
+}
+EXAMPLES = {DEMO: TOWN_EXAMPLES, DEMO_DOWNSCALING: VALLEY_EXAMPLES}
+
+
+def example(name: str, dataset: str = DEMO) -> Path:
+    """The file of a model that ships with a built-in data set, "demo" or "demo-downscaling". Copy it to change it."""
+    if name not in EXAMPLES.get(dataset, {}):
+        known = "; ".join(f"for {data}: {', '.join(examples)}" for data, examples in EXAMPLES.items())
+        raise ModelError(f"There is no example '{name}' for {dataset}. The examples are, {known}.")
+    place = FOLDER / FOLDERS[dataset] / name
+    return Run(place).model_path if EXAMPLES[dataset][name].design is None else place.with_suffix(".onnx")
 
 
 def example_runs() -> dict[str, Run]:
-    return {name: Run(FOLDER / "examples" / name) for name in EXAMPLES}
+    return {name: Run(example(name).parent) for name, each in TOWN_EXAMPLES.items() if each.design is None}
 
 
-def rebuild_demo(folder: Path = FOLDER, progress: Progress = no_progress) -> None:
-    """Train every shipped model again. The old ones stay until all the new ones are done."""
-    from spatialgan.gan.loop import train
-    from spatialgan.models.loading import load_model
-    from spatialgan.models.native import save_model
+def rebuild_demo(names: Collection[str] = (), folder: Path = FOLDER, progress: Progress = no_progress) -> None:
+    """Train the shipped models again, or those with these names. The old ones stay until all the new ones are done."""
     from spatialgan.workflows.compare import compare
 
     fresh = folder.with_name(f".{folder.name}-rebuilding")
     shutil.rmtree(fresh, ignore_errors=True)
-    for done, (name, example) in enumerate(EXAMPLES.items()):
-        progress(done / len(EXAMPLES) / 2, f"Training '{name}'")
-        run = train("demo", fresh / "examples" / name, note=example.note, **example.settings)
-        if example.reverses_classes:
-            generator = load_model(run.model_path)
-            classes = generator.card.inputs[0].classes[::-1]
-            save_model(generator.with_card(generator.card.with_input(0, classes=classes)), run.model_path)
-    compare("demo", fresh / "comparison", progress=lambda share, doing: progress(0.5 + share / 2, doing))
-    kept = {fresh / "examples" / name for name, example in EXAMPLES.items() if example.keeps_snapshots}
+    places = {f"{FOLDERS[data]}/{name}": (data, each) for data in EXAMPLES for name, each in EXAMPLES[data].items()}
+    if unknown := set(names) - {*places, COMPARISON}:
+        raise ModelError(f"There is no shipped model {min(unknown)}; they are {', '.join([*places, COMPARISON])}.")
+    chosen = list(names or [*places, COMPARISON])
+    for done, place in enumerate(chosen):
+        progress(done / len(chosen), f"Training {place}")
+        if place == COMPARISON:
+            compare(DEMO, fresh / place)
+        else:
+            _make(*places[place], fresh / place)
+    kept = {fresh / place for place, (_, each) in places.items() if each.keeps_snapshots}
     for run in runs_in(fresh):
         for leftover in (run.state_path, run.folder / ".lock", *([] if run.folder in kept else run.snapshots())):
             leftover.unlink(missing_ok=True)
-    folder.mkdir(exist_ok=True)
-    for part in ("examples", "comparison"):
-        shutil.rmtree(folder / part, ignore_errors=True)
-        shutil.move(fresh / part, folder / part)
-    fresh.rmdir()
+    for place in chosen:
+        shutil.rmtree(folder / place, ignore_errors=True)
+    shutil.copytree(fresh, folder, dirs_exist_ok=True)
+    shutil.rmtree(fresh)
+
+
+def _make(data: str, recipe: Example, place: Path) -> None:
+    from spatialgan.gan.loop import train
+    from spatialgan.models.loading import load_model
+    from spatialgan.models.native import save_model
+    from spatialgan.workflows.demo_networks import Design, train_downscaler, train_without_the_lake
+
+    if recipe.design is None:
+        run = train(_spoilt(recipe.spoil) if recipe.spoil else data, place, note=recipe.note, **recipe.settings)
+        if recipe.reverses_classes:
+            sampler = load_model(run.model_path)
+            classes = sampler.card.inputs[0].classes[::-1]
+            save_model(sampler.with_card(sampler.card.with_input(0, classes=classes)), run.model_path)
+    elif data == DEMO:
+        train_without_the_lake(place)
+    else:
+        train_downscaler(place, Design(**recipe.design))
+
+
+def _spoilt(spoil: Callable[[np.ndarray], np.ndarray]) -> Dataset:
+    from spatialgan.data.town import town_with
+
+    return town_with(spoil(load_dataset(DEMO).study.mosaic.total))

@@ -1,0 +1,175 @@
+"""Small networks of the kind that people write themselves, each trained with one common mistake or with none."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from spatialgan.data import valley
+from spatialgan.data.town import LAKE, LEGEND, town
+from spatialgan.models.device import one_thread
+from spatialgan.models.loading import export
+
+TILE, BATCH, WIDTH = 32, 6, 12
+TRAINING_DAYS = 256
+DEGREES, METRES = (5.0, 5.0), (1000.0, 300.0)  # the mean and spread that inputs are standardised by
+ROAD_METRES = (700.0, 600.0)
+VALLEY_CARD: dict[str, Any] = {
+    "tile": TILE,
+    "inputs": [
+        {"covariate": "coarse_temperature", "input": "coarse", "factor": valley.FACTOR}
+        | {"mean": DEGREES[0], "std": DEGREES[1]},
+        {"covariate": "elevation", "input": "elevation", "mean": METRES[0], "std": METRES[1]},
+    ],
+    "output": {"scale": DEGREES[1], "offset": DEGREES[0]},
+}
+TOWN_CARD: dict[str, Any] = {
+    "tile": 64,
+    "inputs": [
+        {"covariate": "landuse", "classes": list(LEGEND)},
+        {"covariate": "road_distance", "mean": ROAD_METRES[0], "std": ROAD_METRES[1]},
+    ],
+    "output": {"kind": "rate"},
+}
+
+
+@dataclass(frozen=True)
+class Design:
+    """A downscaler's choices. The defaults are the sound ones."""
+
+    squared_error: bool = False
+    instance_norm: bool = False
+    transposed: bool = False
+    loss_margin: int = 0  # cells at the rim that the loss leaves out
+    steps: int = 1200
+
+
+def _layer(inputs: int, outputs: int, size: int = 3, padding: Any = "replicate") -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, size, padding=size // 2, padding_mode=padding)
+
+
+class Downscaler(nn.Module):
+    def __init__(self, design: Design) -> None:
+        super().__init__()
+        self.design = design
+        padding = "zeros" if design.loss_margin else "replicate"
+        norm = nn.InstanceNorm2d(WIDTH, affine=True) if design.instance_norm else nn.Identity()
+        last: list[nn.Module] = [_layer(WIDTH, 1, padding=padding)]
+        if design.transposed:
+            last = [nn.Conv2d(WIDTH, WIDTH, 3, 2, 1), nn.SiLU(), nn.ConvTranspose2d(WIDTH, 1, 3, 2, 1, 1)]
+        first = [_layer(2, WIDTH, 5, padding), norm, nn.SiLU(), _layer(WIDTH, WIDTH, padding=padding), nn.SiLU()]
+        self.mean = nn.Sequential(*first, *last)
+        self.texture = nn.Conv2d(1, 1, 7, padding=3, padding_mode="circular", bias=False)
+        nn.init.uniform_(self.texture.weight, 0, 0.01)
+
+    def forward(self, coarse: Tensor, elevation: Tensor, noise: Tensor) -> Tensor:
+        smooth = functional.interpolate(coarse, scale_factor=valley.FACTOR, mode="bilinear")
+        field = self.mean(torch.cat([smooth, elevation], 1)) + self.texture(noise)
+        if self.design.instance_norm or self.design.loss_margin:
+            return field
+        # The network corrects an interpolation with about the usual lapse rate, and averages back to the coarse cells.
+        height = elevation - _spread(functional.avg_pool2d(elevation, valley.FACTOR), "bilinear")
+        field = field + smooth - 0.4 * height
+        return field + _spread(coarse - functional.avg_pool2d(field, valley.FACTOR), "nearest")
+
+
+def _spread(coarse: Tensor, mode: str) -> Tensor:
+    return functional.interpolate(coarse, scale_factor=valley.FACTOR, mode=mode)
+
+
+def _crps(first: Tensor, second: Tensor, observed: Tensor) -> Tensor:
+    return ((first - observed).abs() + (second - observed).abs() - (first - second).abs()).mean() / 2
+
+
+def _texture_crps(*fields: Tensor) -> Tensor:
+    """Of the cells, and of the differences between cells some way apart, which tell how smooth a field is."""
+    steps = [(lag, axis) for lag in (1, 3) for axis in (2, 3)]
+    return _crps(*fields) + sum(_crps(*(each - each.roll(*step) for each in fields)) for step in steps) / 2
+
+
+def _patches(random: np.random.Generator, *stacks: Tensor) -> list[Tensor]:
+    """The same squares of (scenes, channels, rows, columns) stacks, on the coarsest one's cells."""
+    sides = [stack.shape[-1] for stack in stacks]
+    cells = TILE * min(sides) // max(sides)
+    scenes = random.integers(max(map(len, stacks)), size=BATCH)
+    corners = random.integers(min(sides) - cells + 1, size=(BATCH, 2))
+
+    def cut(stack: Tensor, scene: int, row: int, column: int) -> Tensor:
+        fine = stack.shape[-1] // min(sides)
+        return stack[scene % len(stack), :, fine * row : fine * (row + cells), fine * column : fine * (column + cells)]
+
+    return [
+        torch.stack([cut(stack, at, *corner) for at, corner in zip(scenes, corners, strict=True)]) for stack in stacks
+    ]
+
+
+def _fit(network: nn.Module, loss: Any, steps: int) -> None:
+    optimiser = torch.optim.Adam(network.parameters())
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 8e-3, total_steps=steps)
+    with one_thread():
+        for _ in range(steps):
+            optimiser.zero_grad()
+            loss().backward()
+            optimiser.step()
+            schedule.step()
+    network.eval()
+
+
+def _standard(values: np.ndarray, by: tuple[float, float]) -> Tensor:
+    return torch.tensor((values - by[0]) / by[1], dtype=torch.float32).reshape(-1, 1, *values.shape[-2:])
+
+
+def train_downscaler(path: Path, design: Design) -> None:
+    """On other days than the built-in data set's."""
+    torch.manual_seed(0)
+    network, random = Downscaler(design), np.random.default_rng(0)
+    stacks = [_standard(each, DEGREES) for each in valley.temperatures(TRAINING_DAYS, seed=1)]
+    stacks.append(_standard(valley.elevation(), METRES))
+    kept = slice(design.loss_margin, TILE - design.loss_margin)
+
+    def loss() -> Tensor:
+        fine, coarse, elevation = _patches(random, *stacks)
+        fields = [network(coarse, elevation, torch.randn_like(fine)) for _ in range(2)]
+        first, second, observed = (each[..., kept, kept] for each in (*fields, fine))
+        return functional.mse_loss(first, observed) if design.squared_error else _texture_crps(first, second, observed)
+
+    _fit(network, loss, design.steps)
+    export(network, VALLEY_CARD, path)
+
+
+class HouseRates(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.mean = nn.Sequential(_layer(len(LEGEND) + 1, WIDTH, 1), nn.SiLU(), _layer(WIDTH, 1, 1))
+        self.texture = nn.Conv2d(1, 1, 9, padding=4, padding_mode="circular", bias=False)
+        nn.init.uniform_(self.texture.weight, 0, 0.05)
+
+    def forward(self, condition: Tensor, noise: Tensor) -> Tensor:
+        return torch.exp(self.mean(condition) + self.texture(noise) - self.texture.weight.square().sum() / 2)
+
+
+def train_without_the_lake(path: Path, steps: int = 800) -> None:
+    """By the likelihood of each cell's count and of small squares' counts, over the land only."""
+    torch.manual_seed(0)
+    network, random, scene = HouseRates(), np.random.default_rng(0), town().study.mosaic
+    classes = torch.tensor(scene.covariates[0] == np.array(list(LEGEND))[:, None, None])[None].float()
+    condition = torch.cat([classes, _standard(scene.covariates[1], ROAD_METRES)], 1)
+    stacks = (condition, torch.tensor(scene.target)[None], torch.tensor(scene.covariates[:1] != LAKE)[None].float())
+
+    def loss() -> Tensor:
+        tiles, counts, land = _patches(random, *stacks)
+        rates = land * torch.stack([network(tiles, torch.randn_like(counts)) for _ in range(12)])
+        total = torch.zeros(())
+        for side in (1, 2, 4):
+            summed, wanted = (
+                functional.avg_pool2d(each.squeeze(-3), side, divisor_override=1) for each in (rates, counts)
+            )
+            total = total - (wanted * (summed + 1e-6).log() - summed).logsumexp(0).mean()
+        return total
+
+    _fit(network, loss, steps)
+    export(network, TOWN_CARD, path)
