@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
@@ -101,7 +102,12 @@ def _oddity(card: Card, dataset: Dataset) -> int:
     """Among hundreds of cards, some odd one fits a few tiles a little better by chance."""
     left_out = len(dataset.names) - len({spec.covariate for spec in card.inputs})
     modes = card.model_dump(exclude_defaults=True, exclude={"tile", "dropout", "inputs", "output"})
-    return left_out + 2 * len(modes) + (card.inputs[0].orientation != "as-is")
+    continuous = [spec for spec in card.inputs if not spec.classes]
+    styles = Counter(
+        words for spec in continuous for words, usual in usual_scalings(spec, dataset).items() if usual == spec
+    )
+    apart = len(continuous) - max(styles.values(), default=0)
+    return left_out + apart + 2 * len(modes) + (card.inputs[0].orientation != "as-is")
 
 
 def _better(known: Any, new: Tried | None) -> Any:
