@@ -81,9 +81,13 @@ def _guessed(missing: MissingCardError, dataset: Dataset, progress: Progress) ->
         error = MissingCardError(f"{missing} No usual card runs it. {reason}")
         error.about, error.join = missing.about, missing.join
         raise error
-    best = search.improved(start)
+    best, elsewhere = search.improved(start), yardsticks(dataset, start.card.shape)[1]
+    checked, before = (elsewhere.of(each.sampler.with_card(each.card)) for each in (best, start))
+    if (
+        checked.lead(before) <= 0 and checked.varies == before.varies
+    ):  # the changes suited only the tiles that chose them
+        best, checked = start, before
     sampler = best.sampler.with_card(best.card)
-    checked = yardsticks(dataset, best.card.shape)[1].of(sampler)
     fits = best.agreement.gap < LARGEST_GAP and best.reading.doubt < FITTED_FREELY
     return replace(sampler, guess=Guess(card=best.card, fits=fits, evidence=tuple(_evidence(search, best, checked))))
 
