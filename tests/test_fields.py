@@ -46,7 +46,7 @@ def warmth():
 
 
 def test_an_offset_field_gets_its_mean_spread_and_texture(warmth, tmp_path):
-    run = spatialgan.train(warmth, tmp_path / "run", steps=120)
+    run = spatialgan.train(warmth, tmp_path / "run", steps=260)  # long enough to memorise so small a map
     samples = drawn(run.folder, warmth, tmp_path)
     departures = samples - samples.mean(0)
     assert np.abs(samples.mean(0) - WARMTH).mean() < 0.25
@@ -125,3 +125,10 @@ def test_every_kind_trains_on_a_stack_in_every_arrangement(tmp_path, kind, arran
     assert (scores["real"] == scores["mismatched"]) == (arrangement == "generator-only")
     assert (trainer.generator().network.weights["distribution.weight"] != before).any()
     assert np.isfinite(drawn(trainer.generator(), dataset, tmp_path, 2)).all()
+
+
+def test_a_model_can_be_made_to_run_on_any_grid(tmp_path):
+    cause = fields(9, (16, 16), 2, 40)
+    effect = cause + np.random.default_rng(0).normal(size=(16, 16))
+    model = trained(spatialgan.dataset_from_arrays({"cause": cause}, effect, kind="continuous"), 2, places=False)
+    assert drawn(model, spatialgan.dataset_from_arrays({"cause": HILLS[:40]}), tmp_path, 2).shape == (2, 40, SIDE)

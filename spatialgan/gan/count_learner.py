@@ -22,6 +22,8 @@ VALIDATION_CELLS = 20_000
 
 
 class CountLearner:
+    adversarial_every, memorises = 1, False
+
     def __init__(self, dataset: Dataset, split: Split, settings: TrainSettings, device: torch.device) -> None:
         if not dataset.study.mosaic.total[split.training].any():
             raise DataError("The whole target lies in held-out cells; train with a hold-out of 0.")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from spatialgan.data.dataset import Dataset
@@ -18,6 +19,7 @@ from spatialgan.models.card import Card
 from spatialgan.models.encoding import encode
 
 SIDE = 48
+RIM = 3  # cells around the validation squares that are not trained on
 BATCH_CELLS = 9_216
 
 
@@ -59,6 +61,8 @@ class Crops:
         self.panel_of = split.panels
         self._group_of = split.squares if split.seen.scenes is None else split.panels
         self.training, self.validation = (cells & study.mosaic.allowed for cells in (split.training, split.validation))
+        if split.seen.scenes is None:  # or a network that memorised their neighbours would seem to have learned
+            self.training &= ~ndimage.binary_dilation(self.validation, np.ones((3, 3)), min(RIM, split.seen.side // 4))
         self.shape = architecture.scene or tuple(min(SIDE, max(8, side)) for side in dataset.grid.whole[2:])
         self.count = max(1, BATCH_CELLS // (self.shape[0] * self.shape[1]))
         self._sampler = StratifiedPatches(levels_of(dataset), study.weights * self.training)

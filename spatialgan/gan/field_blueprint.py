@@ -1,5 +1,7 @@
 """What is measured once on the training cells of a continuous or categorical target, and stored with the model."""
 
+from typing import Any
+
 import numpy as np
 
 from spatialgan import limits
@@ -38,7 +40,7 @@ def design_field(dataset: Dataset, split: Split, settings: TrainSettings) -> tup
     whole = split.seen.scenes is not None and all(panel.window == grid.whole for panel in study.panels)
     scene = (grid.height, grid.width) if whole and all(8 <= side <= LARGEST_SCENE for side in grid.whole[2:]) else None
     card = card.model_copy(update={"tile": scene or card.tile})
-    common = {"pixels": (*pixels, *[0] * (card.channels - len(pixels))), "scene": scene}
+    common: dict[str, Any] = {"pixels": (*pixels, *[0] * (card.channels - len(pixels))), "scene": scene}
     fitted = bool(scene and settings.fits_likelihood and settings.conditional)
     if isinstance(target, Categorical):
         classes = tuple(int(code) for code in np.unique(values))
@@ -69,7 +71,13 @@ def _band(values: np.ndarray) -> Band:
     low, high, std = float(values.min()), float(values.max()), float(values.std(dtype=float))
     floor = low if (values == low).mean() > HEAP else 0.0 if 0 <= low < 0.05 * std else None
     ceiling = high if (values == high).mean() > HEAP else None
-    return Band(mean=float(values.mean(dtype=float)), std=std or 1.0, floor=floor, ceiling=ceiling)
+    return Band(
+        mean=float(values.mean(dtype=float)),
+        std=std or 1.0,
+        floor=floor,
+        ceiling=ceiling,
+        heaped=bool(np.isin(values, (low, high)).mean() > HEAP),
+    )
 
 
 def _coarse_copy(dataset: Dataset, card: Card, training: np.ndarray, band: int) -> tuple[int, Coarse] | None:

@@ -5,15 +5,15 @@ import math
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.windows import Window
 from spatialgan.gan.crops import Crop, Crops, Grouped
 from spatialgan.gan.field_blueprint import design_field
+from spatialgan.gan.field_losses import class_texture_loss, heap_loss, quantile_scores, surprise, texture_loss
 from spatialgan.gan.learner import Forgery, Shown
 from spatialgan.gan.optimiser import Optimiser
-from spatialgan.gan.pieces import crps_loss, fair_crps, masked_mean
+from spatialgan.gan.pieces import masked_mean
 from spatialgan.gan.ridge import fit_local, fit_shared
 from spatialgan.gan.settings import TrainSettings
 from spatialgan.gan.split import Split
@@ -21,18 +21,18 @@ from spatialgan.models.field_network import Field, FieldGenerator
 from spatialgan.models.noise import tile_noise
 from spatialgan.models.regression import Regression
 
-RATE, TEXTURE_RATE, WEIGHT_DECAY = 4e-3, 2e-2, 0.1
-MEMBERS, VALIDATION_MEMBERS = 3, 6
+RATE, TEXTURE_RATE, WEIGHT_DECAY = 6e-3, 2e-2, 0.1
+VALIDATION_MEMBERS = 6
 VALIDATION_CELLS = 60_000
-LAGS = (1, 3)  # cells between the two whose difference is scored
-TEXTURE_WEIGHT, HEAP_WEIGHT = 0.15, 0.3
 CLASS_SOFTNESS = 0.3
-WIDENING = (0.8, 2.0)
-PLAIN_SHARE = 0.15  # of the steps, where places have regressions of their own
+WIDENING = (0.6, 2.0)
+PLAIN_SHARE = 0.2  # of the steps, for as long as the U-Net has not beaten the places' own regressions
 NEEDED_GAIN = 0.04  # the share of their error that the U-Net must remove on the validation cells, to be used
 
 
 class FieldLearner:
+    adversarial_every, memorises = 4, True
+
     def __init__(self, dataset: Dataset, split: Split, settings: TrainSettings, device: torch.device) -> None:
         self.card, architecture = design_field(dataset, split, settings)
         self.crops = crops = Crops(dataset, split, self.card, architecture, settings.conditional, device)
@@ -60,21 +60,28 @@ class FieldLearner:
             for band in architecture.bands
         ]
         self._ends = torch.tensor(ends, device=device).view(-1, 2, 1, 1).unbind(1)
+        heaped = torch.tensor([band.heaped for band in architecture.bands], dtype=torch.bool, device=device).view(
+            -1, 1, 1
+        )
+        self._heaps = [torch.where(heaped, end, side * math.inf) for end, side in zip(self._ends, (-1, 1), strict=True)]
 
     @torch.no_grad()
     def prepare(self) -> None:
         network = self.network
-        for layer in network.down:
-            layer.weight.mul_(2)  # so that the signal neither fades nor grows on the way down
+        kernels = [weights for weights in network.down.parameters() if weights.ndim > 1]
+        for weights in kernels:
+            weights.mul_(2)  # so that the signal neither fades nor grows on the way down
         network.distribution.weight.mul_(0.1)
-        network.distribution.bias.zero_()
+        network.get_parameter("distribution.bias").zero_()
         if not self.conditional:
-            network.down[0].weight.zero_()  # the covariates are all 0 in training, so their weights stay 0
+            kernels[0].zero_()  # the covariates are all 0 in training, so their weights stay 0
 
     def optimisers(self, body: list[nn.Parameter], texture: list[nn.Parameter]) -> tuple[Optimiser, Optimiser]:
-        return Optimiser(body, RATE, 300, momentum=0.9, decay=WEIGHT_DECAY), Optimiser(texture, TEXTURE_RATE, 100, 0.9)
+        return Optimiser(body, RATE, 300, 0.9, WEIGHT_DECAY, orthogonal=True), Optimiser(
+            texture, TEXTURE_RATE, 100, 0.9
+        )
 
-    def _field(self, network: FieldGenerator, crop: Crop, plain: bool = False) -> Field:
+    def _field(self, network: FieldGenerator, crop: Crop, plain: bool | None = None) -> Field:
         local = torch.stack([self._local[window] for window in crop.windows]) if self._local else None
         return network.field(crop.condition, local=local, plain=plain)
 
@@ -93,31 +100,32 @@ class FieldLearner:
             values = (values - field.level) / self.network.regression.error
         return Shown(values, crop.condition.clamp(-6, 6), crop.mask)
 
-    def forge(self, random: np.random.Generator, noise: torch.Generator) -> Forgery:
-        network, crop = self.network, self.crops.draw(random)
-        field = self._field(network, crop, bool(self._refitted) and random.random() < PLAIN_SHARE)
-        if self.paired and network.architecture.classes:
-            # The texture must not bend the classes' chances, which the likelihood sets.
-            members = self._members(network, field._replace(centre=field.centre.detach()), 2, noise)
-            loss = masked_mean(_surprise(field, crop), crop.mask) + _class_texture_loss(members, crop)
-        else:
-            members = self._members(network, field, MEMBERS if self.paired else 1, noise)
-            loss = _value_loss((members - crop.target) / network.regression.error, crop.mask) if self.paired else None
-            if loss is not None and any(end.isfinite().any() for end in self._ends):
-                loss = loss + HEAP_WEIGHT * self._heap_loss(field, crop)
-        return Forgery(self._shown(members[0], field, crop), self._shown(crop.target, field, crop), loss)
+    def _look(self, random: np.random.Generator) -> tuple[Field, Crop]:
+        crop = self.crops.draw(random)
+        plain = bool(self._refitted) and not self.network.trusted and random.random() < PLAIN_SHARE
+        return self._field(self.network, crop, plain), crop
 
-    def _heap_loss(self, field: Field, crop: Crop) -> Tensor:
-        """The log score of lying on the floor or the ceiling. To the CRPS, a drizzle is as good as none."""
-        losses = []
-        for end, side in zip(self._ends, (1, -1), strict=True):
-            if end.isfinite().any():
-                reach = side * self.network.quantile_of(field, end.nan_to_num(0, 0, 0))
-                on_end = side * (crop.target - end) < 1e-5
-                # A logistic curve is close to the normal one, and its tails do not make an outlier's gradient large.
-                surprise = functional.softplus(1.7 * torch.where(on_end, -reach, reach).clamp(max=10))
-                losses.append(masked_mean(surprise * end.isfinite(), crop.mask))
-        return torch.stack(losses).sum()
+    def forge(self, random: np.random.Generator, noise: torch.Generator) -> Forgery:
+        field, crop = self._look(random)
+        fake = self._shown(self._members(self.network, field, 1, noise)[0], field, crop)
+        return Forgery(
+            fake, self._shown(crop.target, field, crop), self._loss(field, crop, noise) if self.paired else None
+        )
+
+    def paired_loss(self, random: np.random.Generator, noise: torch.Generator) -> Tensor:
+        return self._loss(*self._look(random), noise)
+
+    def _loss(self, field: Field, crop: Crop, noise: torch.Generator) -> Tensor:
+        """Each cell's own distribution is scored exactly. Draws teach only the texture, which must not bend it."""
+        network = self.network
+        members = self._members(
+            network, field._replace(centre=field.centre.detach(), slopes=field.slopes.detach()), 2, noise
+        )
+        if network.architecture.classes:
+            return masked_mean(surprise(field, crop), crop.mask) + class_texture_loss(members, crop)
+        texture = texture_loss((members - crop.target) / network.regression.error, crop.mask)
+        of_cells = masked_mean(quantile_scores(network, field, crop, self._ends), crop.mask)
+        return of_cells + heap_loss(network, field, crop, self._heaps) + texture
 
     @torch.no_grad()
     def real(self, random: np.random.Generator) -> Shown:
@@ -126,11 +134,6 @@ class FieldLearner:
             return Shown(crop.target, crop.condition, crop.mask)
         return self._shown(crop.target, self._field(self.network, crop), crop)
 
-    def paired_loss(self, random: np.random.Generator, noise: torch.Generator) -> Tensor:
-        loss = self.forge(random, noise).paired_loss
-        assert loss is not None
-        return loss
-
     def validate(self, average: nn.Module) -> Tensor:
         assert isinstance(average, FieldGenerator) and self._validation
         held, crop = self._validation, self._validation.crop
@@ -138,55 +141,21 @@ class FieldLearner:
         average.trusted.fill_(True)
         field = self._field(average, crop)
         if average.architecture.classes:
-            return held.sums(_surprise(field, crop))[:, 0].cpu()
+            return held.sums(surprise(field, crop))[:, 0].cpu()
+        losses, judged = held.sums(quantile_scores(average, field, crop, self._ends)).sum(1), held
         if self._refitted:
-            own, linear = (held.sums((part - crop.target).abs()).sum() for part in (field.centre, field.level))
+            plain = self._field(average, crop, plain=True)
+            own, linear = (held.sums((each.centre - crop.target).abs()).sum() for each in (field, plain))
             if own > (1 - NEEDED_GAIN) * linear:
                 average.trusted.fill_(False)
-                field = self._field(average, crop)
-        judged = held if average.trusted or not self._refitted else self._refitted
-        errors = self._errors(average, field if judged is held else self._field(average, judged.crop), judged.crop)
-        # Widening a band that has a floor or a ceiling would move its mean.
-        unbounded = self._ends[0].isinf() & self._ends[1].isinf()
-        average.widening.copy_(torch.where(unbounded, _widening(errors, judged)[:, None, None], 1))
-        errors = self._errors(average, field._replace(slopes=field.slopes * average.widening[:, None]), crop)
-        return held.sums(fair_crps(errors)).sum(1).cpu()
-
-    def _errors(self, network: FieldGenerator, field: Field, crop: Crop) -> Tensor:
-        members = self._members(network, field, VALIDATION_MEMBERS, torch.Generator().manual_seed(0))
-        return (members - crop.target) / network.regression.error
-
-
-def _surprise(field: Field, crop: Crop) -> Tensor:
-    return -(functional.log_softmax(field.centre, 1) * crop.target).sum(1, True)
-
-
-def _neighbours(cells: Tensor, lag: int) -> list[tuple[Tensor, Tensor]]:
-    return [(cells[..., lag:, :], cells[..., :-lag, :]), (cells[..., lag:], cells[..., :-lag])]
-
-
-def _value_loss(errors: Tensor, mask: Tensor) -> Tensor:
-    """The CRPS of cells and of squares, and for the texture that of differences, each of which counts equally."""
-    none = torch.zeros_like(mask)
-    of_cells = crps_loss(errors, none, mask, (1,))
-    loss = of_cells + TEXTURE_WEIGHT * 2 * crps_loss(errors, none, mask, (4, 16))
-    for lag in LAGS:
-        for (here, there), masks in zip(_neighbours(errors, lag), _neighbours(mask, lag), strict=True):
-            both = masks[0] * masks[1]
-            of_steps = crps_loss(here - there, 0 * both, both, (1,))
-            loss = loss + TEXTURE_WEIGHT / 2 * of_steps * (of_cells / (of_steps + 1e-9)).detach().clamp(0.1, 10)
-    return loss
-
-
-def _class_texture_loss(members: Tensor, crop: Crop) -> Tensor:
-    """The CRPS of how often neighbours share a class, in squares of 8 cells."""
-    losses = []
-    for lag in LAGS:
-        pairs = (_neighbours(cells, lag) for cells in (members, crop.target, crop.mask))
-        for made, observed, masks in zip(*pairs, strict=True):
-            alike = [(here * there).sum(-3, True) for here, there in (made, observed)]
-            losses.append(crps_loss(alike[0], alike[1], masks[0] * masks[1], (8,)))
-    return torch.stack(losses).mean()
+                judged, field = self._refitted, self._field(average, self._refitted.crop)
+            self.network.trusted.copy_(average.trusted)
+        members = self._members(average, field, VALIDATION_MEMBERS, torch.Generator().manual_seed(0))
+        widening = _widening((members - judged.crop.target) / average.regression.error, judged)
+        # It would move the mean of a band that heaps up on a floor or a ceiling.
+        heaped = self._heaps[0].isfinite() | self._heaps[1].isfinite()
+        average.widening.copy_(torch.where(heaped, 1, widening[:, None, None]))
+        return losses.cpu()
 
 
 def _widening(errors: Tensor, cells: Grouped) -> Tensor:

@@ -28,6 +28,8 @@ class Forgery(NamedTuple):
 
 class Learner(Protocol):
     card: Card
+    adversarial_every: int  # steps, where the paired loss does most of the teaching
+    memorises: bool  # the network is able to, so it goes on learning only while that clearly helps
 
     @property
     def network(self) -> CountGenerator | FieldGenerator: ...

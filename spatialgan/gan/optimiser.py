@@ -11,19 +11,29 @@ import torch
 from torch import nn
 from torch.optim.adamw import adamw
 
+ORTHOGONAL_SIZE = 0.2  # makes such a step about as large as one of Adam's
+
 
 class Optimiser(nn.Module):
     """Its moments are buffers, so they are saved and restored with everything else.
 
     The rate holds for `steady` steps and then decays by the step alone, so a run's length never changes its path.
+    With `orthogonal`, 3 x 3 kernels follow Muon's rule instead, which `torch.optim.Muon` offers for matrices only.
     """
 
     def __init__(
-        self, weights: Iterable[nn.Parameter], rate: float, steady: int = 400, momentum: float = 0.0, decay: float = 0.0
+        self,
+        weights: Iterable[nn.Parameter],
+        rate: float,
+        steady: int = 400,
+        momentum: float = 0.0,
+        decay: float = 0.0,
+        orthogonal: bool = False,
     ) -> None:
         super().__init__()
         self.weights = list(weights)
         self.rate, self.steady, self.momentum, self.decay = rate, steady, momentum, decay
+        self.kernels = [index for index, each in enumerate(self.weights) if orthogonal and each.shape[2:] == (3, 3)]
         for index, each in enumerate(self.weights):
             self.register_buffer(f"mean_{index}", torch.zeros_like(each))
             self.register_buffer(f"square_{index}", torch.zeros_like(each))
@@ -33,8 +43,14 @@ class Optimiser(nn.Module):
     def step(self, step: int) -> None:
         """Apply the gradients that there are, and clear them."""
         moved = {index: each.grad for index, each in enumerate(self.weights) if each.grad is not None}
+        rate = self.rate * min(1.0, math.sqrt(self.steady / step))
+        for index in (index for index in self.kernels if index in moved):
+            gradient, mean = moved.pop(index), getattr(self, f"mean_{index}")
+            change = _orthogonalised(gradient.lerp(mean.lerp_(gradient, 1 - self.momentum), self.momentum).flatten(1))
+            size = ORTHOGONAL_SIZE * math.sqrt(max(change.shape))
+            self.weights[index].mul_(1 - rate * self.decay).sub_(change.view_as(mean), alpha=rate * size)
         means, squares, counts = (
-            [self.get_buffer(f"{name}_{index}") for index in moved] for name in ("mean", "square", "count")
+            [getattr(self, f"{name}_{index}") for index in moved] for name in ("mean", "square", "count")
         )
         adamw(
             [self.weights[index] for index in moved],
@@ -47,10 +63,19 @@ class Optimiser(nn.Module):
             amsgrad=False,
             beta1=self.momentum,
             beta2=0.99,
-            lr=self.rate * min(1.0, math.sqrt(self.steady / step)),
+            lr=rate,
             weight_decay=self.decay,
             eps=1e-8,
             maximize=False,
         )
         for each in self.weights:
             each.grad = None
+
+
+def _orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
+    """With all singular values near 1, by Newton-Schulz iteration, so that weak directions are learned as fast."""
+    matrix = matrix / (matrix.norm() + 1e-12)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
+    return matrix

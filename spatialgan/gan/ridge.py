@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -14,9 +13,10 @@ from spatialgan.models.regression import LEVERAGE_STEP, Regression
 
 SHARED_CELLS = 400_000
 SHARED_PENALTY = 1e-5
-PENALTIES = (1e-3, 1e-2, 1e-1, 1.0)  # a scene, for terms of unit size
+PENALTIES = (1e-3, 4e-3, 2e-2, 1e-1, 1.0)  # a scene, for terms of unit size
 FOLDS = 5
-PLACES_AT_ONCE = 1024
+LEAST_MISS = 0.3  # of the usual one, so that no scene counts without bound
+PLACES_AT_ONCE = 256
 SMALLEST_ERROR = 1e-4
 NEEDED_GAIN = 0.03  # the share of the squared error that places' own regressions must remove
 
@@ -38,6 +38,8 @@ def fit_shared(regression: Regression, crops: Crops, fits: bool) -> None:
         moments /= torch.outer(scales, scales)
         among, with_target = moments[:size, :size], moments[:size, size:]
         weights = torch.linalg.solve(among + SHARED_PENALTY * torch.eye(size), with_target)
+        # A straight line is a poor start for a band that heaps up at an end, as heights and rain do at 0.
+        weights[:, [plane for plane, band in enumerate(crops.architecture.bands) if band.heaped]] = 0
         left = moments.diagonal()[size:] - (weights * (2 * with_target - among @ weights)).sum(0)
         regression.shared.copy_(weights.T[..., None, None])
         regression.error.copy_(left.clamp(min=SMALLEST_ERROR**2).sqrt()[:, None, None])
@@ -46,7 +48,7 @@ def fit_shared(regression: Regression, crops: Crops, fits: bool) -> None:
 def fit_local(regression: Regression, crops: Crops, scenes: Sequence[Window]) -> dict[Window, Tensor] | None:
     """Give each place a regression of its own; None if that does not help on scenes that it was not fitted on.
 
-    Returns each scene's (planes, rows, columns) from a fit without it and its neighbours in time. The U-Net learns
+    Returns each scene's `local_parts` from a fit without it and its neighbours in time. The U-Net learns
     from those, since errors within the fit would teach it too small a spread.
     """
     crop = crops.cut(scenes, crops.training | crops.validation)
@@ -55,14 +57,17 @@ def fit_local(regression: Regression, crops: Crops, scenes: Sequence[Window]) ->
     scales = (torch.linalg.vector_norm(terms, dim=(0, 2, 3)) / crop.mask.sum().sqrt()).clamp(min=1e-6)
     scales /= regression.nearness().to(scales.device)
     # (places, scenes, terms) and (places, scenes, planes)
-    known, wanted = (part.flatten(2).permute(2, 0, 1).cpu() for part in (terms.div_(scales[:, None, None]), left))
-    some = torch.randperm(len(known), generator=torch.Generator().manual_seed(0))[: PLACES_AT_ONCE // 2]
-    errors = [(_solve(known[some], wanted[some], each)[1] - wanted[some]).square().sum() for each in PENALTIES]
-    penalty = PENALTIES[int(np.argmin(errors))]
-    parts = [
-        _solve(*pair, penalty) for pair in zip(known.split(PLACES_AT_ONCE), wanted.split(PLACES_AT_ONCE), strict=True)
-    ]
-    weights, unseen = (torch.cat(same).to(left.device) for same in zip(*parts, strict=True))
+    known, wanted = (_by_place(part) for part in (terms.div_(scales[:, None, None]), left))
+    # Scenes count for less where they are hard to predict, such as clear afternoons on a coast.
+    rough = _solve_all(known, wanted, PENALTIES[1])[1].permute(1, 2, 0).reshape_as(left).to(left.device)
+    misses = functional.avg_pool2d((left - rough).square().mean(1, True), 5, 1, 2).sqrt()
+    trust = 1 / (misses + LEAST_MISS * misses.mean(0) + 1e-12)
+    roots = _by_place(trust / trust.mean(0)).sqrt()
+    known, wanted = known * roots, wanted * roots
+    some = torch.randperm(len(known), generator=torch.Generator().manual_seed(0))[:PLACES_AT_ONCE]
+    penalty = min(PENALTIES, key=lambda each: float((_solve(known[some], wanted[some], each)[1] - wanted[some]).norm()))
+    weights, unseen = _solve_all(known, wanted, penalty)
+    weights, unseen = weights.to(left.device), (unseen / roots).to(left.device)
     regression.local.copy_((weights / scales[:, None]).permute(2, 1, 0).reshape_as(regression.local))
     sampled = terms[..., ::LEVERAGE_STEP, ::LEVERAGE_STEP].permute(2, 3, 0, 1).cpu().double()
     among = sampled.mT @ sampled / len(terms)
@@ -70,14 +75,15 @@ def fit_local(regression: Regression, crops: Crops, scenes: Sequence[Window]) ->
     mean_leverage = (inverse * among).sum((2, 3), True).clamp(min=1e-3)
     regression.whitening.copy_(torch.linalg.cholesky(inverse / mean_leverage) / scales.cpu()[:, None])
     unseen = unseen.permute(1, 2, 0).reshape_as(left)
-    unseen = unseen + _fit_patterns(regression, crop, left - unseen)
-    if (left - unseen).square().sum() >= (1 - NEEDED_GAIN) * left.square().sum():
+    wide = _fit_patterns(regression, crop, left - unseen)
+    if (left - unseen - wide).square().sum() >= (1 - NEEDED_GAIN) * left.square().sum():
         return None
     squares, counts = (left - unseen).square().sum(0), crop.mask.sum(0)
     overall = (squares.sum((1, 2), True) / counts.sum()).clamp(min=SMALLEST_ERROR**2)
     regression.error.copy_(overall.sqrt())
     regression.local_error.copy_(((squares / overall + 1) / (counts + 1)).sqrt())
-    return dict(zip(scenes, unseen, strict=True))
+    regression.narrowing.copy_((((left - unseen - wide).square().sum(0) + overall) / (squares + overall)).sqrt())
+    return dict(zip(scenes, torch.stack([unseen, wide], 1), strict=True))
 
 
 def _fit_patterns(regression: Regression, crop: Crop, left: Tensor) -> Tensor:
@@ -95,6 +101,16 @@ def _fit_patterns(regression: Regression, crop: Crop, left: Tensor) -> Tensor:
     regression.usual, regression.patterns = usual.to(left.device), patterns.to(left.device)
     regression.responses = (weights[0] / size).view(-1, *left.shape[1:]).to(left.device)
     return unseen.view_as(left).to(left.device) * crop.mask
+
+
+def _by_place(cells: Tensor) -> Tensor:
+    return cells.flatten(2).permute(2, 0, 1).cpu()
+
+
+def _solve_all(known: Tensor, wanted: Tensor, penalty: float) -> tuple[Tensor, Tensor]:
+    pairs = zip(known.split(PLACES_AT_ONCE), wanted.split(PLACES_AT_ONCE), strict=True)
+    weights, unseen = zip(*(_solve(*pair, penalty) for pair in pairs), strict=True)
+    return torch.cat(weights), torch.cat(unseen)
 
 
 def _solve(known: Tensor, wanted: Tensor, penalty: float) -> tuple[Tensor, Tensor]:

@@ -41,6 +41,7 @@ class Trainer:
         self.guard = OverfitGuard(self.learner)
 
         texture = [*self.network.texture.parameters(), self.network.coupling]
+        texture += [weights for name, weights in self.network.named_parameters() if name == "plain"]
         body = [weights for weights in self.network.parameters() if not any(weights is other for other in texture)]
         own = Optimiser(body, ADVERSARIAL_RATE), Optimiser(texture, ADVERSARIAL_RATE)
         own = self.learner.optimisers(body, texture) if settings.fits_likelihood else own
@@ -76,7 +77,7 @@ class Trainer:
             # A discriminator that has memorised small data would otherwise pull ever harder.
             nn.utils.clip_grad_norm_(learning, most)
 
-        if not settings.fits_likelihood or self.step > WARM_UP_STEPS:
+        if not settings.fits_likelihood or (self.step > WARM_UP_STEPS and self.step % learner.adversarial_every == 0):
             fake, real, paired = learner.forge(random, noise)
             # Real and fake patches from the same places would leak the condition to a discriminator that is meant not
             # to see it.

@@ -62,6 +62,7 @@ class Band(Settings):
     std: float = Field(gt=0)
     floor: float | None = None  # a value on which cells heap up and below which there are none, as 0 is for rain
     ceiling: float | None = None
+    heaped: bool = False  # cells really lie on them
     coarse: Coarse | None = None  # samples are made to average back to it
 
 

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from spatialgan.errors import ModelError
 from spatialgan.models.architecture import FieldArchitecture
-from spatialgan.models.noise import FIELD_SPACINGS
+from spatialgan.models.noise import FIELD_SPACINGS, correlation
 from spatialgan.models.regression import Regression
 
 WIDTHS = (16, 24, 32, 48, 48, 48)
@@ -44,6 +44,7 @@ class FieldGenerator(nn.Module):
     def __init__(self, architecture: FieldArchitecture) -> None:
         super().__init__()
         self.architecture, self.planes = architecture, architecture.planes
+        self._coarse = {index: band.coarse for index, band in enumerate(architecture.bands) if band.coarse}
         self.regression = Regression(architecture)
         inputs = self.regression.term_count + self.planes
         if architecture.places and architecture.scene:
@@ -66,10 +67,12 @@ class FieldGenerator(nn.Module):
         self.register_buffer("trusted", torch.tensor(True))
         self.register_buffer("widening", torch.ones(self.planes, 1, 1))  # of the spread, from the validation cells
 
-    def field(self, condition: Tensor, margin: int = 0, local: Tensor | None = None, plain: bool = False) -> Field:
+    def field(
+        self, condition: Tensor, margin: int = 0, local: Tensor | None = None, plain: bool | None = None
+    ) -> Field:
         """`local` stands in for the places' own regressions, as one fitted without these scenes does in training."""
         regression, architecture = self.regression, self.architecture
-        terms = regression.terms(condition)
+        terms, plain = regression.terms(condition), not self.trusted if plain is None else plain
         level = functional.conv2d(terms, regression.shared)
         inputs, error = [terms, level], regression.error
         if architecture.places:
@@ -78,15 +81,16 @@ class FieldGenerator(nn.Module):
                     f"The model knows the places of a grid of {architecture.scene} cells, and runs on no other."
                 )
             fitted, leverage = regression.local_parts(condition)
-            local = fitted if local is None else local
+            local, wide = (fitted if local is None else local).unbind(1)
             error = error * regression.local_error * (LEVERAGE_POWER * leverage).exp()
             level = level + local
+            if plain:  # given the wide part, a U-Net has only curvature left to find, and is slow to start
+                level, error = level + wide, error * regression.narrowing
             fixed = torch.cat([self.places, regression.local_error.log()[None]], 1)
             inputs += [local / regression.error, leverage, fixed.expand(len(condition), -1, -1, -1)]
         hidden = self._hidden(torch.cat(inputs, 1).clamp(-INPUT_LIMIT, INPUT_LIMIT) * condition[:, -1:])
-        core = (..., *(slice(margin, side - margin) for side in condition.shape[-2:]))
-        hidden, level, condition = hidden[core], level[core], condition[core]
-        plain = plain or not self.trusted
+        rows, columns = (slice(margin, side - margin) for side in condition.shape[-2:])
+        hidden, level, condition = (part[..., rows, columns] for part in (hidden, level, condition))
         parts = self.plain.expand(len(hidden), -1, *hidden.shape[-2:]) if plain else self.distribution(hidden)
         parts = parts.contiguous().unflatten(1, (self.planes, -1))
         mix = self.texture(hidden.detach()).contiguous().clamp(-20, 20).mul(0.5).exp()
@@ -104,7 +108,7 @@ class FieldGenerator(nn.Module):
         cells = functional.pad(cells, (0, -columns % step, 0, -rows % step)).contiguous(
             memory_format=torch.channels_last
         )
-        skips = []
+        skips: list[Tensor] = []
         for layer in self.down:
             cells = _bent(layer(functional.avg_pool2d(cells, 2) if skips else cells))
             skips.append(cells)
@@ -123,23 +127,38 @@ class FieldGenerator(nn.Module):
         total = noise[0] * field.mix[:, :1]
         for index, each in enumerate(noise[1:], 1):
             total = torch.addcmul(total, each, field.mix[:, index : index + 1])
-        return total
+        if not self._coarse:
+            return total
+        bands = list(total.unbind(2))
+        for index, coarse in self._coarse.items():
+            # A square's mean is given, so the noise must have none; what is left is brought back to unit variance.
+            kept = (field.mix.square() * _kept_variance(coarse.factor).to(total)[:, None, None]).sum(1)
+            within = (bands[index] - _square_means(bands[index], coarse.factor)) * kept.rsqrt()
+            bands[index] = torch.where(_whole(field.condition, coarse.factor), within, bands[index])
+        return torch.stack(bands, 2)
 
-    def standardised(self, field: Field, quantiles: Tensor) -> Tensor:
-        """Continuous samples in standard deviations of the target, before any floor or ceiling."""
+    def at_quantiles(self, field: Field, quantiles: Tensor) -> Tensor:
+        """Continuous values in standard deviations of the target, before any floor or ceiling."""
         values = field.centre
         for slope, (low, high) in zip(field.slopes.unbind(2), pairwise(BENDS), strict=True):
             values = torch.addcmul(values, slope, quantiles.clamp(low, high) - min(max(0, low), high))
-        bands, present = list(values.unbind(2)), field.condition[:, -1]
-        for index, band in enumerate(self.architecture.bands):
-            if coarse := band.coarse:
-                wanted = (field.condition[:, coarse.channel] * coarse.slope + coarse.intercept - band.mean) / band.std
-                whole = _square_means(present[None], coarse.factor) == 1
-                bands[index] = bands[index] - _square_means(bands[index] - wanted, coarse.factor) * whole
+        return values
+
+    def standardised(self, field: Field, quantiles: Tensor) -> Tensor:
+        """Such values, made to average back to any coarse copy of them."""
+        values = self.at_quantiles(field, quantiles)
+        if not self._coarse:
+            return values
+        bands = list(values.unbind(2))
+        for index, coarse in self._coarse.items():
+            band = self.architecture.bands[index]
+            wanted = (field.condition[:, coarse.channel] * coarse.slope + coarse.intercept - band.mean) / band.std
+            excess = _square_means(bands[index] - wanted, coarse.factor)
+            bands[index] = bands[index] - excess * _whole(field.condition, coarse.factor)
         return torch.stack(bands, 2)
 
     def quantile_of(self, field: Field, values: Tensor) -> Tensor:
-        """The standard normal value that `standardised` turns into `values`, where there is no coarse constraint."""
+        """The standard normal value that `at_quantiles` turns into `values`."""
         quantile, slopes = torch.zeros_like(field.centre), field.slopes.unbind(2)
         half = len(slopes) // 2
         for side, outwards in ((1, slopes[half:]), (-1, slopes[half - 1 :: -1])):
@@ -172,3 +191,14 @@ def _bent(cells: Tensor) -> Tensor:
 def _square_means(cells: Tensor, side: int) -> Tensor:
     means = functional.avg_pool2d(cells, side)
     return means.repeat_interleave(side, -2).repeat_interleave(side, -1)
+
+
+def _whole(condition: Tensor, side: int) -> Tensor:
+    """The cells of squares that have data throughout."""
+    return _square_means(condition[:, -1:], side)[:, 0] == 1
+
+
+def _kept_variance(side: int) -> Tensor:
+    """The share of each noise field's variance that lies within squares."""
+    steps = torch.arange(float(side))
+    return 1 - correlation(steps[:, None] - steps, FIELD_SPACINGS).mean((0, 1)).square()

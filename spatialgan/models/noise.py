@@ -41,9 +41,9 @@ def _smooth(knots: torch.Tensor, window: Window, spacing: int) -> torch.Tensor:
     return down @ (knots @ across.T)
 
 
-def correlation(distance: torch.Tensor) -> torch.Tensor:
+def correlation(distance: torch.Tensor, spacings: tuple[int, ...] = SPACINGS) -> torch.Tensor:
     """(..., fields): how alike each field is in two cells that lie `distance` apart."""
-    widths = distance.new_tensor([KNOT_WIDTH * spacing if spacing > 1 else 1e-3 for spacing in SPACINGS])
+    widths = distance.new_tensor([KNOT_WIDTH * spacing if spacing > 1 else 1e-3 for spacing in spacings])
     return torch.exp(-(distance[..., None] / (2 * widths)).square().clamp(max=50))
 
 

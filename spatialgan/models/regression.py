@@ -30,6 +30,7 @@ class Regression(nn.Module):
     usual: Tensor
     patterns: Tensor
     responses: Tensor
+    narrowing: Tensor
 
     def __init__(self, architecture: FieldArchitecture) -> None:
         super().__init__()
@@ -51,6 +52,7 @@ class Regression(nn.Module):
             self.register_buffer("usual", torch.zeros(values))
             self.register_buffer("patterns", torch.zeros(architecture.patterns, values))
             self.register_buffer("responses", torch.zeros(architecture.patterns, *self.local_error.shape))
+            self.register_buffer("narrowing", torch.ones_like(self.local_error))  # of the error, by the patterns
 
     def terms(self, condition: Tensor) -> Tensor:
         """The condition, whose last channel is presence, and two scales of detail for each continuous channel."""
@@ -88,7 +90,8 @@ class Regression(nn.Module):
         return functional.avg_pool2d(cells, min(step, *cells.shape[-2:]), ceil_mode=True).flatten(1)
 
     def local_parts(self, condition: Tensor) -> tuple[Tensor, Tensor]:
-        """The places' own predictions, and the log of their leverage over its mean in training.
+        """The places' own predictions, as (scenes, near and wide, planes, rows, columns), and the log of their
+        leverage over its mean in training.
 
         Leverage is high in conditions unlike those that were fitted, such as a clear week after cloudy ones, and the
         errors are then larger too.
@@ -98,11 +101,9 @@ class Regression(nn.Module):
         leverage = torch.einsum("ntrc,rctu->nurc", sampled, self.whitening).square().sum(1, True)
         logs = torch.where(leverage > 0, leverage.clamp(0.05, 50).log(), 0)
         logs = functional.interpolate(logs, scale_factor=LEVERAGE_STEP, mode="bilinear")[..., :rows, :columns]
-        fitted = (terms[:, None] * self.local).sum(2)
-        if len(self.patterns):
-            amounts = (self.overview(condition) - self.usual) @ self.patterns.T
-            fitted = fitted + torch.tensordot(amounts, self.responses, 1)
-        return fitted, logs
+        amounts = (self.overview(condition) - self.usual) @ self.patterns.T
+        wide = (amounts @ self.responses.flatten(1)).view(-1, *self.local_error.shape)
+        return torch.stack([(terms[:, None] * self.local).sum(2), wide], 1), logs
 
 
 def _box(cells: Tensor, side: int) -> Tensor:
