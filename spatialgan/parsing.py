@@ -3,9 +3,10 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TextIO, TypeVar, get_args
 
 import charset_normalizer
 from pydantic import BaseModel, ValidationError
@@ -32,15 +33,30 @@ def refuse_stand_in(path: Path, error: type[SpatialGanError]) -> None:
         raise error(f"{path.name} is a web page, not the file itself; download it again.")
 
 
-def read_text(path: Path, limit: int, error: type[SpatialGanError]) -> str:
+@contextmanager
+def open_text(path: Path, limit: int, error: type[SpatialGanError]) -> Iterator[TextIO]:
+    """In the encoding of its first part that is not plain ASCII, so that a long file is never in memory whole."""
     if not path.is_file():
         raise error(f"{path} is a folder, not a file." if path.is_dir() else f"The file {path} does not exist.")
     refuse_stand_in(path, error)
     limits.require_within(path.stat().st_size, limit, f"The size in bytes of {path.name}", error)
-    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if text is None:
+    with path.open("rb") as file:
+        parts = iter(lambda: file.read(2**20), b"")
+        telling = next((part for part in parts if not part.isascii() or b"\0" in part), b"")
+        telling += b"" if b"\0" in telling else file.readline(2**20)
+    guess = charset_normalizer.from_bytes(telling, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if guess is None:
         raise error(f"{path.name} is not a text file; save it as UTF-8.")
-    return str(text).removeprefix("\ufeff")
+    try:
+        with path.open(encoding=guess.encoding.replace("utf_8", "utf_8_sig")) as text:
+            yield text
+    except UnicodeError as problem:
+        raise error(f"{path.name} is not text in one encoding; save it as UTF-8.") from problem
+
+
+def read_text(path: Path, limit: int, error: type[SpatialGanError]) -> str:
+    with open_text(path, limit, error) as text:
+        return text.read()
 
 
 def read_toml(path: Path, kind: type[S], error: type[SpatialGanError]) -> S:

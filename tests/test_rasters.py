@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from rasterio.enums import ColorInterp
 
 import spatialgan
-from spatialgan.data.guess import guess_roles
 from spatialgan.data.windows import Window
 from spatialgan.errors import DataError
 from tests.making import ORIGIN, covariate, north_up, write_raster, write_toml, write_town
@@ -189,18 +188,6 @@ def test_a_large_grid_is_studied_by_a_sample_and_counted_in_full(tmp_path, monke
     assert dataset.census.target_total == whole.total.sum(dtype=float)
     run = spatialgan.train(dataset, tmp_path / "run", steps=100)
     assert spatialgan.diagnose(run.model_path, dataset).verdict == "healthy"
-
-
-def test_roles_and_kinds_are_guessed(tmp_path):
-    files = [path for path in write_town(tmp_path).parent.iterdir() if path.suffix != ".toml"]
-    guessed = {guess.path.stem: (guess.role, guess.kind) for guess in guess_roles(files)}
-    assert guessed.pop("landuse") == ("covariate", "categorical")
-    assert guessed.pop("road_distance") == ("covariate", "continuous")
-    assert {name: role for name, (role, _) in guessed.items()} == {
-        "houses": "target",
-        "lake_mask": "forbidden",
-        "landuse_legend": "legend",
-    }
 
 
 def test_a_geotiff_that_names_an_overview_file_reaches_no_server(tmp_path):

@@ -48,6 +48,13 @@ def _this_command() -> str:
     return shlex.join(["spatialgan", *sys.argv[1:]])
 
 
+@commands.callback()
+def _name_the_workspace() -> None:
+    from spatialgan.storage import workspace_folder
+
+    os.environ["SPATIALGAN_WORKSPACE"] = str(workspace_folder())
+
+
 @commands.command()
 def app(
     port: Annotated[int | None, Option(min=1, max=65535, help="By default 8501, or the next free one.")] = None,

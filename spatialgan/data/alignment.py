@@ -25,6 +25,7 @@ def placed(raster: Raster, grid: Grid) -> Raster:
     if not (own.located and grid.located):
         # Arrays with no coordinates cover the same area as the others, and are stored the same way up.
         stretched = grid.transform @ Affine.scale(grid.width / own.width, grid.height / own.height)
+        raster = _turned(raster, round(grid.turn * own.width / grid.width), own.width) if grid.turn else raster
         return replace(raster, grid=Grid(own.height, own.width, stretched, grid.crs, grid.south_up))
     if not (own.in_degrees or (grid.in_degrees and not own.crs)) or own.transform.b or own.transform.d or own.uneven:
         return raster
@@ -33,20 +34,30 @@ def placed(raster: Raster, grid: Grid) -> Raster:
     period = round(360 / abs(own.transform.a))
     if not abs(away) <= 540 or abs(own.width * own.transform.a) > 400:
         return raster
-    if own.width < period:
+    spans = abs(own.width * own.transform.a), abs(grid.width * grid.transform.a) if grid.in_degrees else 180
+    if own.width < period and sum(spans) <= 360:
         moved = Affine.translation(360 * round(away / 360), 0) @ own.transform
         return replace(raster, grid=replace(own, transform=moved))
-    # It goes round the Earth: cut it open on the far side, whether its longitudes start at 0 or at -180.
-    turn = round(away / own.transform.a)
+    # The grid may meet both of its ends: carry it round the Earth, and cut it open on the far side.
+    margin = 2 + max(0, own.width - period)
+    turn = round(away / own.transform.a + (own.width - period) / 2) - margin
+    moved = own.transform @ Affine.translation(turn, 0)
+    return replace(_turned(raster, turn, period), grid=replace(own, width=period + 2 * margin, transform=moved))
+
+
+def _turned(raster: Raster, turn: int, period: int) -> Raster:
+    """Column 0 is the raster's column `turn`, and columns repeat after `period`. Those that it lacks have no data."""
 
     def stored(rows: slice, columns: slice) -> np.ndarray:
-        start, count = (columns.start + turn) % period, columns.stop - columns.start
-        parts = [slice(start, min(start + count, period)), slice(0, start + count - period)]
-        return np.concatenate([raster.stored(rows, part) for part in parts if part.stop > part.start], -1)
+        wanted = (np.arange(columns.start, columns.stop) + turn) % period
+        bands = len(raster.stored(slice(0, 1), slice(0, 1)))
+        cells = np.full((bands, rows.stop - rows.start, len(wanted)), np.nan, np.float32)
+        for run in np.split(np.arange(len(wanted)), np.flatnonzero(np.diff(wanted) < 0) + 1):
+            if len(run := run[wanted[run] < raster.grid.width]):
+                cells[..., run] = raster.stored(rows, slice(int(wanted[run[0]]), int(wanted[run[-1]]) + 1))
+        return cells
 
-    return Raster(
-        raster.name, replace(own, width=period, transform=own.transform @ Affine.translation(turn, 0)), stored
-    )
+    return replace(raster, stored=stored)
 
 
 def pixels_per_side(own: Grid, grid: Grid) -> float:
@@ -101,8 +112,8 @@ def _looked_up(raster: Raster, square: Grid, fineness: float, categorical: bool)
         np.floor(np.nan_to_num(place, nan=-1).clip(-1, size)).astype(int)
         for place, size in zip(places, raster.grid.whole[2:], strict=True)
     )
-    points = pixels_at(raster, rows, columns).reshape(square.height, count, square.width, count)
-    points = points.swapaxes(1, 2).reshape(square.height, square.width, -1)
+    pixels = pixels_at(raster, rows, columns).reshape(square.height, count, square.width, count)
+    points = pixels.swapaxes(1, 2).reshape(square.height, square.width, -1)
     if categorical:
         votes = np.stack([(points == points[..., [at]]).sum(-1) for at in range(count**2)], -1)
         return np.take_along_axis(points, votes.argmax(-1)[..., None], -1)[None, ..., 0]

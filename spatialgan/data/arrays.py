@@ -83,14 +83,14 @@ def dataset_from_arrays(
     if unknown := set(legends) - set(covariates):
         raise DataError(f"There is a legend for '{unknown.pop()}', but the covariates are {', '.join(covariates)}.")
     objects = {f"the array '{key}'": values for key, values in covariates.items()}
-    listed = []
+    listed: list[dict[str, Any]] = []
     for key, (path, values) in zip(covariates, objects.items(), strict=True):
-        part = {"name": str(key), "path": path, "kind": "categorical" if key in legends else "continuous"}
-        part |= {"legend": key} if key in legends else {}
+        part: dict[str, Any] = {"name": str(key), "path": path, "kind": "continuous"}
+        part |= {"kind": "categorical", "legend": key} if key in legends else {}
         bands = _band_count(values, path)
         listed += (
             [part] if bands == 1 else [part | {"name": f"{key}_{band}", "band": band} for band in range(1, bands + 1)]
-        )  # type: ignore[dict-item]
+        )
     described: dict[str, Any] = {"name": name, "covariates": listed}
     for section, path, values in (
         ("target", TARGET, target),
@@ -128,7 +128,8 @@ def dataset_from_pairs(pairs: Any, *, names: Sequence[str] | None = None, **opti
     if names and len(names) != len(covariates):
         raise DataError(f"The condition has {len(covariates)} band(s), and {len(names)} names were given.")
     named = dict(zip(names or covariates, covariates.values(), strict=True))
-    return dataset_from_arrays(named, seeded.target(), **{"name": type(pairs).__name__} | options)
+    options.setdefault("name", type(pairs).__name__)
+    return dataset_from_arrays(named, seeded.target(), **options)
 
 
 def _band_count(values: Any, path: str) -> int:

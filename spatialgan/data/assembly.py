@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from spatialgan import limits
 from spatialgan.data.crs import crs_name
 from spatialgan.data.dataset import Covariate, Dataset
@@ -18,7 +20,7 @@ from spatialgan.data.variables import (
     open_covariates,
     open_source,
     open_target,
-    require_clear_bands,
+    require_clear_axes,
     single_band,
 )
 from spatialgan.errors import DataError
@@ -30,7 +32,8 @@ def assemble(
     """All but points, polygons and the fingerprint, which the caller adds. `locate` places a grid of plain arrays."""
     opened = [each for covariate in spec.covariates for each in open_covariates(covariate, store)]
     limits.require_within(len(opened), limits.COVARIATES, "The number of covariates")
-    sources, described, notes = [source for _, source in opened], None, []
+    sources, described = [source for _, source in opened], None
+    notes: list[str] = []
     if spec.target and spec.target.path and is_gridded(spec.target.path):
         has_scenes = any(len(source.about.scenes.labels) > 1 for source in sources)
         observed, described, notes = open_target(spec.target, store, has_scenes)
@@ -43,12 +46,11 @@ def assemble(
     sources += masks.values()
     pairing = pair_scenes([source.about for source in sources], first_is_target=described is not None)
     paired = [Paired(*each) for each in zip(sources, pairing.positions, strict=True)]
-    for part, source in opened:
-        require_clear_bands(part, source, len(pairing.labels))
-
     lead = paired[0] if described else _first_map(paired[: len(opened)])
     frame = _frame(lead, spec.target.cell_size if spec.target else None, described)
     frame = replace(frame, grid=locate(frame.grid)) if locate else frame
+    for part, source in opened:
+        require_clear_axes(part, source, len(pairing.labels), frame.grid)
     layers = [
         AlignedLayer(each, frame, part.kind == "categorical")
         for each, (part, _) in zip(paired[bool(described) :], opened, strict=False)
@@ -133,11 +135,30 @@ def _frame(lead: Paired, cell_size: float | None, target: Target | None) -> Fram
     return Frame(own.coarsened(*cell), lead, cell)
 
 
+def _require_same_corners(about: About, lead: About) -> None:
+    """A curved grid can serve only beside others of its outline, or beside plain arrays."""
+    if not all(each.corners or each.grid.located for each in (about, lead)):
+        return
+    if about.corners and lead.corners:
+        ours, theirs = np.reshape([about.corners, lead.corners], (2, 2, 4))
+        span = np.ptp((theirs - theirs[:, :1] + 180) % 360, axis=1).max()
+        coarsest_cell = span / min(*about.grid.whole[2:], *lead.grid.whole[2:])
+        if np.abs((ours - theirs + 180) % 360 - 180).max() <= 0.75 * coarsest_cell:
+            return
+    curved, other = (about, lead) if about.corners and not about.grid.located else (lead, about)
+    raise DataError(
+        f"{curved.name} lies on a curved grid with no projection, which {other.name} does not share; "
+        "regrid one onto the other first."
+    )
+
+
 def _placement(about: About, lead: About) -> list[str]:
     """What had to be assumed to lay a variable over the grid."""
     own, grid = about.grid, lead.grid
     if own.cells == 1:
         return []
+    if (about.corners and not own.located) or (lead.corners and not grid.located):
+        _require_same_corners(about, lead)
     if own.located != grid.located:
         plain, other = (about, lead) if grid.located else (lead, about)
         return [f"{plain.name} has no coordinates, so it was taken to cover {other.name}, the same way up."]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +12,22 @@ import numpy as np
 from spatialgan import limits
 from spatialgan.data.census import Census, require_not_negative, take_census
 from spatialgan.data.grid import Grid
-from spatialgan.data.layers import Frame, Layer, values_at
+from spatialgan.data.layers import Frame, Layer, TargetLayer, values_at
 from spatialgan.data.layout import Layout
+from spatialgan.data.readers.opening import Tiles
+from spatialgan.data.readers.pairs import PairPart
 from spatialgan.data.scene import Scene
 from spatialgan.data.source import Source
 from spatialgan.data.spec import Kind
 from spatialgan.data.study import Study, take_study
-from spatialgan.data.survey import Glimpse
+from spatialgan.data.survey import Glimpse, guessed_sizes, surveyed_sizes
 from spatialgan.data.targets import Categorical, Count, Target
 from spatialgan.data.windows import Window, cut
 from spatialgan.errors import DataError
 
 FEWEST_CELLS = 256
+# Every scene is surveyed before some are chosen if that takes a few seconds. Overheads are counted as values.
+SURVEYED_VALUES, SCENE_COST, FILE_COST = 200_000_000, 15_000, 30_000
 
 
 @dataclass(frozen=True)
@@ -154,9 +158,32 @@ class Dataset:
         factors = [each.source_cells for each in self.covariates if not each.scalar]
         step = math.lcm(*(int(factor) for factor in factors if float(factor).is_integer()))
         bands = len(self.covariates) + len(self.bands)
-        study = take_study(self.grid, len(self.scenes), bands, self.read, self._glimpse, step)
+        take = partial(take_study, self.grid, len(self.scenes), bands, self.read, self._glimpse, step=step)
+        surveyed = partial(surveyed_sizes, self._glimpse, self.grid.whole, len(self.scenes))
+        if self._survey_cost() <= SURVEYED_VALUES:
+            study = take(surveyed)
+        else:
+            study = take(self._guessed_sizes)
+            values = study.mosaic.target[:, study.mosaic.valid]
+            if self.observed and not (values.size and np.ptp(values, axis=1).any()):
+                study = take(surveyed)  # all that there is to see lies in the scenes that were not chosen
         self._require_usable(study)
         return study
+
+    def _survey_cost(self) -> float:
+        """Of reading a little of every scene, in values read."""
+        changing = [source.reader for source in self.sources if len(source.about.scenes.labels) > 1]
+        layers = len(self.bands) + 1 + sum(each.categorical for each in self.covariates[1:])
+        slow = [each for each in changing if isinstance(each, Tiles) or isinstance(getattr(each, "array", 0), PairPart)]
+        overheads = sum(FILE_COST + 2 * each.about.grid.cells for each in slow)
+        return len(self.scenes) * (self.grid.cells * layers + SCENE_COST + overheads)
+
+    def _guessed_sizes(self) -> np.ndarray:
+        """A tile in which much happens compresses less than an empty one."""
+        paired = self.observed.paired if isinstance(self.observed, TargetLayer) else None
+        if not (paired and paired.positions and isinstance(tiles := paired.source.reader, Tiles)):
+            return guessed_sizes(np.ones(len(self.scenes)))
+        return guessed_sizes(np.array([tiles.paths[at].stat().st_size for at in paired.positions]))
 
     @property
     def sampling_note(self) -> str | None:
@@ -199,11 +226,13 @@ class Dataset:
         covariate, layer = self.covariates[band], self.covariate_layers[band]
         present = set(np.unique(study.mosaic.covariates[band]).tolist())
         unseen = range(1 if covariate.static else len(self.scenes)) if study.sampled else ()
+        # A class that the legend names may be absent from this region; any other is a slip.
+        needed = set(classes) - set(covariate.legend)
         for scene, window in ((scene, window) for scene in unseen for window in self.windows()):
-            if present.intersection(classes):
+            if needed <= present and present.intersection(classes):
                 break
             present.update(np.unique(layer.read(window, scene)).tolist())
-        unknown = [code for code in classes if code not in present and code not in (covariate.legend or classes)]
+        unknown = sorted(needed - present)
         if unknown or not present.intersection(classes):
             codes = sorted(int(code) for code in present if math.isfinite(code))
             listed = [f"{code} ({covariate.legend[code]})" if code in covariate.legend else str(code) for code in codes]

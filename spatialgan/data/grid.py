@@ -31,6 +31,9 @@ class Grid:
     # Where spacing is uneven: the edges of the rows and of the columns, in the even steps of `transform`.
     uneven: tuple[tuple[float, ...], tuple[float, ...]] | None = field(default=None, repr=False)
 
+    # The file's column that is our first, where a region across Greenwich is stored in order from 0 to 360.
+    turn: int = field(default=0, repr=False)
+
     @classmethod
     def unlocated(cls, height: int, width: int) -> "Grid":
         return cls(height, width, Affine(1, 0, 0, 0, -1, height), located=False)
@@ -152,7 +155,7 @@ class Grid:
 
     def part(self, window: Window) -> "Grid":
         shifted = self.transform @ Affine.translation(window.column, window.row)
-        part = replace(self, height=window.height, width=window.width, transform=shifted, south_up=False)
+        part = replace(self, height=window.height, width=window.width, transform=shifted, south_up=False, turn=0)
         if not self.uneven:
             return part
         down, across = (

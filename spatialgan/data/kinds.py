@@ -11,6 +11,15 @@ from spatialgan.data.targets import TargetKind
 MOST_CLASSES = 60
 PATCHY = 0.4  # how much oftener than by chance neighbours are equal: about 0.05 for counts, 0.7 for land use
 COUNTED_UNITS = r"|1|-|none|unknown|n|numbers?|counts?.*|people.*|persons?.*|inhabitants.*|individuals.*|events.*"
+MEASURED_UNITS = r"k|kelvin|(°|deg(rees?)?[_ ]?)?(c|f|celsius)|[mck]?m([ /].*)?|met(er|re)s?|%|percent|h?pa|dbz?"
+
+
+def flat_colours(parts: Sequence[np.ndarray]) -> list[tuple[int, int, int]]:
+    """The colours of a picture that has only a few, and not only greys; otherwise none."""
+    pixels = np.concatenate([part.reshape(3, -1) for part in parts], 1)
+    packed = np.unique(np.dot([65536, 256, 1], pixels[:, np.isfinite(pixels).all(0)].astype(int)))
+    colours = [(code >> 16, code >> 8 & 255, code & 255) for code in packed[: MOST_CLASSES + 1].tolist()]
+    return colours if 2 <= len(colours) <= MOST_CLASSES and any(len(set(each)) > 1 for each in colours) else []
 
 
 def _neighbours(parts: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -45,6 +54,8 @@ def infer_kind(parts: Sequence[np.ndarray], about: About) -> tuple[TargetKind | 
     if about.legend:
         return "categorical", "the file names its classes"
     if about.picture and len(about.bands) == 3:
+        if colours := flat_colours(parts):
+            return None, f"is a picture in only {len(colours)} colours, which may be classes"
         return "continuous", "it is a picture"
     if not re.fullmatch(COUNTED_UNITS, units, re.IGNORECASE) and values.size and (values != values.round()).any():
         return "continuous", f"it is measured in {units}"
@@ -52,6 +63,8 @@ def infer_kind(parts: Sequence[np.ndarray], about: About) -> tuple[TargetKind | 
         return "count", "it holds whole numbers"
     if looks_like_classes(parts):
         return None, f"holds only {len(np.unique(values))} whole numbers, laid out as classes are"
+    if re.fullmatch(MEASURED_UNITS, units, re.IGNORECASE):
+        return "continuous", f"it is measured in {units}"
     whole = bool((values == values.round()).all())
     if values.min() < 0:
         if whole and len(np.unique(values[values < 0])) == 1 and values.max() > -2 * values.min():

@@ -1,6 +1,5 @@
 """Variables on the data set's grid. Each reads any window of any scene as (bands, rows, columns), NaN for no data."""
 
-import math
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -114,25 +113,23 @@ class TargetLayer:
 
 @dataclass(frozen=True)
 class PointLayer:
-    """Weighted points, sorted by row. Each category is one band."""
+    """Weighted points, sorted by cell. Each category is one band."""
 
     grid: Grid
-    rows: np.ndarray
-    columns: np.ndarray
+    places: np.ndarray  # row * width + column
     weights: np.ndarray
     bands: np.ndarray
     band_count: int
 
     def read(self, window: Window, scene: int = 0) -> np.ndarray:
-        strip = slice(*np.searchsorted(self.rows, [window.row, window.row + window.height]))
-        columns = self.columns[strip] - window.column
-        kept = (columns >= 0) & (columns < window.width)
-        flat = (self.bands[strip] * window.height + self.rows[strip] - window.row) * window.width + columns
-        shape = (self.band_count, window.height, window.width)
-        counts = np.bincount(flat[kept], self.weights[strip][kept], math.prod(shape)).reshape(shape)
-        cells = np.full(shape, np.nan, np.float32)
-        if shared := window.overlap(self.grid.whole):
-            cells[(..., *shared.within(window))] = counts[(..., *shared.within(window))]
+        cells = np.full((self.band_count, window.height, window.width), np.nan, np.float32)
+        if not (shared := window.overlap(self.grid.whole)):
+            return cells
+        starts = (shared.row + np.arange(shared.height)) * self.grid.width + shared.column
+        inner = cells[(..., *shared.within(window))]
+        for row, (first, end) in enumerate(np.searchsorted(self.places, starts[:, None] + [0, shared.width])):
+            flat = self.bands[first:end].astype(int) * shared.width + self.places[first:end] - starts[row]
+            inner[:, row] = np.bincount(flat, self.weights[first:end], inner[:, row].size).reshape(self.band_count, -1)
         return cells
 
 
@@ -150,7 +147,9 @@ class PolygonLayer:
         transform = grid.part(window).transform
         if grid.uneven or grid.crs != self.frame.grid.crs:
             crs, transform = self.frame.grid.crs, transform.translation(window.column, window.row)
-            polygons = shapely.transform(polygons, lambda xy: np.column_stack(grid.position(*xy.T, crs)[::-1]))
+            polygons = shapely.transform(
+                polygons, lambda xy: np.column_stack(grid.position(xy[:, 0], xy[:, 1], crs)[::-1])
+            )
         with Env():
             burnt = features.rasterize(polygons, (window.height, window.width), transform=transform, dtype="uint8")
         return burnt[None].astype(np.float32)

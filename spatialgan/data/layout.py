@@ -37,7 +37,8 @@ def layout_of(lead: About, grid: Grid, pairing: Pairing, scenes: Coordinate | No
     for axis, plain in zip(("row", "column"), _plain_coordinates(grid), strict=True):
         coordinates[axis] = own.get(axis, plain)  # type: ignore[call-overload, index]
     order = [axis for axis in own if axis in ("row", "column")]
-    return Layout(target and target.variable, target.attributes if target else {}, coordinates, order[:1] == ["column"])
+    variable, attributes = (target.variable, target.attributes) if target else (None, {})
+    return Layout(variable, attributes, coordinates, order[:1] == ["column"])
 
 
 def _plain_coordinates(grid: Grid) -> tuple[Coordinate, Coordinate]:

@@ -9,7 +9,7 @@ from spatialgan.data.assembly import assemble
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.grid import Grid
 from spatialgan.data.layers import AlignedLayer, Frame, Layer, Paired, PolygonLayer
-from spatialgan.data.readers.base import Reader, Wanted
+from spatialgan.data.readers.base import TABLE_SUFFIXES, Reader, Wanted
 from spatialgan.data.readers.opening import GRIDDED_SUFFIXES, WORLD_SUFFIXES, open_file, open_folder
 from spatialgan.data.source import Source
 from spatialgan.data.spec import DatasetSpec, TargetSpec
@@ -17,12 +17,12 @@ from spatialgan.data.targets import Count
 from spatialgan.data.variables import Legend, single_band
 from spatialgan.errors import DataError
 from spatialgan.parsing import read_toml
-from spatialgan.storage import file_hash, fingerprint
+from spatialgan.storage import fingerprint
 
 DEMO, DEMO_DOWNSCALING = "demo", "demo-downscaling"
 BUILT_IN = (DEMO, DEMO_DOWNSCALING)
 VECTOR_SUFFIXES = (".gpkg", ".geojson", ".json", ".zip", ".shp")
-POINT_SUFFIXES = (".csv", ".tsv", ".txt", *VECTOR_SUFFIXES)
+POINT_SUFFIXES = (*TABLE_SUFFIXES, *VECTOR_SUFFIXES)
 SIDECAR_SUFFIXES = (".prj", ".dbf", ".shx", ".cpg", *WORLD_SUFFIXES)
 
 
@@ -95,7 +95,7 @@ def build_dataset(spec: DatasetSpec, folder: Path, confined: bool = False) -> Da
     for name, files in store.located.items():
         about = store.readers[name].about if name in store.readers else None
         hashes[name] = paths.content_hash(files, bool(about and len(about.scenes.labels) > 1))
-        sidecars += paths.sidecars(files[""], about.sidecars if about else ()) if "" in files else []
+        sidecars += paths.sidecars(files, about.sidecars if about else ())
 
     if spec.target and spec.target.path and not dataset.observed:
         dataset = _with_points(dataset, store.one(spec.target.path), spec.target)
@@ -108,7 +108,7 @@ def build_dataset(spec: DatasetSpec, folder: Path, confined: bool = False) -> Da
     return replace(
         dataset,
         name=name,
-        fingerprint=fingerprint(name, spec.identity(), *hashes.values(), *map(file_hash, sidecars)),
+        fingerprint=fingerprint(name, spec.identity(), *hashes.values(), *paths.sidecar_hashes(sidecars)),
         file_hashes=hashes,
         files=(*(path for files in store.located.values() for path in files.values()), *sidecars),
         **polygons,
@@ -116,7 +116,7 @@ def build_dataset(spec: DatasetSpec, folder: Path, confined: bool = False) -> Da
 
 
 def _with_points(dataset: Dataset, path: Path, spec: TargetSpec) -> Dataset:
-    from spatialgan.data.readers.points import read_points
+    from spatialgan.data.readers.counted_points import counted_points
 
     if spec.kind not in (None, "count") or spec.legend:
         raise DataError(
@@ -127,9 +127,10 @@ def _with_points(dataset: Dataset, path: Path, spec: TargetSpec) -> Dataset:
             f"The covariates have {len(dataset.scenes):,} scenes, and the points in {path.name} are one; "
             "choose a scene with 'band'."
         )
-    points = read_points(path, spec, dataset.grid)
+    points = counted_points(path, spec, dataset.grid)
     target = Count(points.bands, spec.units)
-    return replace(dataset, observed=points.layer, described_target=target, dropped=points.dropped)
+    notes = (*dataset.opening_notes, *points.notes)
+    return replace(dataset, observed=points.layer, described_target=target, dropped=points.dropped, opening_notes=notes)
 
 
 def _polygons(path: Path, layer: str | None, frame: Frame) -> Layer:

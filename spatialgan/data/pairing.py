@@ -37,9 +37,7 @@ def pair_scenes(variables: Sequence[About], first_is_target: bool) -> Pairing:
             )
         lead = variables[0]
     notes: list[str] = []
-    partners = [
-        partners_of(lead, each, notes) if len(each.scenes.labels) > 1 or each is lead else None for each in variables
-    ]
+    partners = [None if _serves_all(each, lead) else partners_of(lead, each, notes) for each in variables]
     times = as_times(lead.scenes)
     order = np.argsort(times, kind="stable") if times else np.arange(len(lead.scenes.labels))
     kept = order[np.all([each[order] >= 0 for each in partners if each is not None], 0)]
@@ -61,6 +59,13 @@ def pair_scenes(variables: Sequence[About], first_is_target: bool) -> Pairing:
         unpaired,
         tuple(dict.fromkeys(notes)),
     )
+
+
+def _serves_all(variable: About, lead: About) -> bool:
+    """One scene does, unless it is the only file of a folder and is named like one of the others' tiles."""
+    own = variable.scenes
+    is_tile = own.by == lead.scenes.by == "name" and own.labels[0] in lead.scenes.labels
+    return len(own.labels) == 1 and variable is not lead and not is_tile
 
 
 def partners_of(lead: About, other: About, notes: list[str]) -> np.ndarray:

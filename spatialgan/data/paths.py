@@ -1,6 +1,8 @@
 """Finding the files that a dataset file names, and telling when they have changed."""
 
 import glob
+import itertools
+import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
@@ -10,7 +12,9 @@ from spatialgan.errors import DataError
 from spatialgan.storage import file_hash, fingerprint
 
 HASHED_BYTES = 256 * 2**20  # larger stacks and folders are known by their files' sizes and times
+MOST_HASHED_SIDECARS = 1000
 NAMED_SIDECARS = (".prj", ".tfw", ".dbf", ".shx", ".cpg")
+TILE_SIDECAR = re.compile(r"\.(\w+w|wld|prj|aux\.xml|msk)$", re.IGNORECASE)
 
 Files = dict[str, Path]
 """By what the `*` stands for, in natural order. A plain path gives one file, under ''."""
@@ -75,8 +79,26 @@ def content_hash(files: Files, is_stack: bool) -> str:
     return file_hash(paths[0]) if paths == [files.get("")] else fingerprint(*files, *map(file_hash, paths))
 
 
-def sidecars(path: Path, read_by_gdal: Iterable[str] = ()) -> list[Path]:
-    """The other files that make up this one."""
+def sidecar_hashes(sidecars: Sequence[Path]) -> list[str]:
+    if len(sidecars) <= MOST_HASHED_SIDECARS:
+        return [file_hash(each) for each in sidecars]
+    return [content_hash({str(at): each for at, each in enumerate(sidecars)}, is_stack=True)]
+
+
+def sidecars(files: Files, read_by_gdal: Iterable[str] = ()) -> list[Path]:
+    """The other files that make up these."""
+    if (path := files.get("")) is None:
+        return _sidecars_of_tiles(files)
     beside = [*(path.with_suffix(suffix) for suffix in NAMED_SIDECARS), Path(f"{path}.aux.xml"), Path(f"{path}.msk")]
     present = [each for each in beside if each.is_file()]
     return present + [Path(name) for name in read_by_gdal if not any(each.samefile(name) for each in present)]
+
+
+def _sidecars_of_tiles(files: Files) -> list[Path]:
+    """World files and the like, found by listing the folders, since asking GDAL would open every tile."""
+    beside = []
+    for folder, tiles in itertools.groupby(sorted(map(os.path.split, files.values())), lambda parts: parts[0]):
+        stems = {name.partition(".")[0] for _, name in tiles}
+        likely = (each for each in Path(folder).iterdir() if TILE_SIDECAR.search(each.name))
+        beside += sorted(each for each in likely if each.name.partition(".")[0] in stems and each.is_file())
+    return beside

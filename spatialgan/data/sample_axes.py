@@ -20,7 +20,7 @@ class Expected:
 
     def plain_readings(self, shape: Sequence[int]) -> Iterator[tuple[Axis, ...]]:
         """Of (member, [scene,] [band,] row, column), likeliest first; then with no members, or with the bands last."""
-        maps: list[tuple[Axis, ...]] = [("column", "row")] * self.columns_first + [("row", "column")]
+        maps = [ORDER[:-3:-1]] * self.columns_first + [ORDER[-2:]]
         for bands_last, member, plane in itertools.product((False, True), (("member",), ()), maps):
             for scene, band in itertools.product(((), ("scene",)), ((), ("band",))):
                 axes = (*member, *scene, *plane, *band) if bands_last else (*member, *scene, *band, *plane)

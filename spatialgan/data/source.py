@@ -16,8 +16,9 @@ Colour = tuple[int, int, int]
 
 NINES = (999, 9999, 99999, 999999, 9999999, 99999999, 999.9, 9999.9, 999.99, 9999.99, 9.99e8, 1e10)
 FILL_VALUES = (*NINES, *(-each for each in (*NINES, 99, 99.9, 99.99, 8888, 32767, 32768, 2**31)))
-FILL_VALUES += (32767, 65535, 2**31 - 1, 2**32 - 1)
+FILL_VALUES += (32767, 65534, 65535, 2**31 - 1, 2**32 - 1)
 BYTE_FILL_VALUES = {"uint8": (255,), "int8": (-128, -127, 127)}
+FEWEST_ORDINARY = 5
 SAMPLE_SIDE, SAMPLE_PARTS, SAMPLE_TRIES = 256, 12, 300
 COLOUR_TOLERANCE = 40  # how far JPEG moves a flat colour, as a distance in RGB
 
@@ -32,14 +33,17 @@ class Source:
     fills_seen: set[float] = field(default_factory=set, compare=False, init=False)
 
     def __getstate__(self) -> dict[str, object]:
-        return {key: value for key, value in vars(self).items() if key != "_sample"}
+        return {key: value for key, value in vars(self).items() if key not in ("_sample", "_distinct")}
 
     @cached_property
     def about(self) -> About:
         about = self.reader.about
         if self.half:
             about = replace(about, grid=self._halved(about.grid, about.name)[0], coordinates={})
-        return replace(about, bands=("class",)) if self.colours else about
+        if not self.colours:
+            return about
+        legend = {code: "#" + bytes(colour).hex() for colour, code in self.colours.items()}
+        return replace(about, bands=("class",), legend=legend)
 
     def raster(self, scene: int = 0) -> Raster:
         raster = self._own(scene)
@@ -109,15 +113,35 @@ class Source:
         return np.asarray(np.abs(cells - (stored * scale + offset)) < abs(scale) / 2)
 
     @cached_property
+    def _distinct(self) -> tuple[np.ndarray, np.ndarray]:
+        """The sample's values, and how many cells hold each."""
+        return np.unique(np.concatenate([part[np.isfinite(part)] for part in self._sample]), return_counts=True)
+
+    @cached_property
     def _candidates(self) -> np.ndarray:
         if self.about.picture:
             return np.array([])
-        return np.array([*FILL_VALUES, *(() if self.categorical else BYTE_FILL_VALUES.get(self.about.dtype, ()))])
+        if self.categorical:
+            return np.array(FILL_VALUES)
+        return np.array([*FILL_VALUES, *BYTE_FILL_VALUES.get(self.about.dtype, ()), *self._unlisted_fills()])
+
+    def _unlisted_fills(self) -> list[float]:
+        """As stored: a large value that several cells share, many times the others' range away from them."""
+        values, cells = self._distinct
+        if len(values) <= FEWEST_ORDINARY:
+            return []
+        scale, offset = self.about.packing
+        ends = [(values[0], cells[0], values[1:]), (values[-1], cells[-1], values[:-1])]
+        return [
+            float(value) if (scale, offset) == (1, 0) else round((value - offset) / scale)
+            for value, count, rest in ends
+            if count >= 3 and abs(value) >= 99 and np.abs(rest - value).min() > 10 * np.ptp(rest)
+        ]
 
     @cached_property
     def _ordinary(self) -> np.ndarray:
         """The distinct values of the sample that no one uses as a fill value."""
-        values = np.unique(np.concatenate([part[np.isfinite(part)] for part in self._sample]))
+        values = self._distinct[0]
         for candidate in self._candidates:
             values = values[~self._equal(values, candidate)]
         return values
@@ -134,7 +158,9 @@ class Source:
                     nearest = extreme.reduce(ordinary)
                 gap = nearest - value if extreme is np.fmin else value - nearest
                 spread = max(nearest, ordinary[-1]) - min(nearest, ordinary[0])
-                if not (gap > spread or (value < 0 <= nearest and gap > 0)):
+                # Among many distinct values, a long row of nines needs less of a gap to stand out.
+                wide = spread / 10 if abs(value) >= 999 and ordinary.size > 100 else spread
+                if not (gap > wide or (value < 0 <= nearest and gap > 0)):
                     break
                 cells[is_fill] = np.nan
                 self.fills_seen.add(float(value))

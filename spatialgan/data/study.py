@@ -67,9 +67,18 @@ class Study:
 
 
 def take_study(
-    grid: Grid, scenes: int, bands: int, read: Callable[[Window, int], Scene], survey: Survey, step: int = 1
+    grid: Grid,
+    scenes: int,
+    bands: int,
+    read: Callable[[Window, int], Scene],
+    survey: Survey,
+    sizes: Callable[[], np.ndarray],
+    step: int = 1,
 ) -> Study:
-    """Panels start at multiples of `step` in the mosaic, where that costs little, so coarse cells stay whole."""
+    """Panels start at multiples of `step` in the mosaic, where that costs little, so coarse cells stay whole.
+
+    `sizes` says how much each run of scenes holds, and is asked only if there is no room for all.
+    """
     most = min(WHOLE_CELLS, WHOLE_VALUES // bands)
     if scenes == 1 and grid.cells <= most:
         rows, columns = np.broadcast_arrays(*np.ogrid[: grid.height, : grid.width])
@@ -78,7 +87,7 @@ def take_study(
     pitch = [-(-(size + GUTTER) // step) * step for size in (grid.height, grid.width)]
     room = min(most // math.prod(pitch), MOST_SCENES)
     if scenes > 1 and room >= min(scenes, FEWEST_SCENES):
-        whole = [(grid.whole, scene, weight) for run, weight in choose_runs(scenes, room) for scene in run]
+        whole = [(grid.whole, scene, weight) for run, weight in choose_runs(scenes, room, sizes) for scene in run]
         return _mosaic(whole, (0, 0), pitch, read, sampled=len(whole) < scenes)
 
     side, rim = STACK_PANEL if scenes > 1 else MAP_PANEL
@@ -88,7 +97,7 @@ def take_study(
         for size, each in zip(grid.whole[2:], rims, strict=True)
     ]
     room = min(most // math.prod(pitch), MOST_SCENES)
-    runs = choose_runs(scenes, max(FEWEST_SCENES, min(SCENES_OF_LARGE_STACK, room // 3)))
+    runs = choose_runs(scenes, max(FEWEST_SCENES, min(SCENES_OF_LARGE_STACK, room // 3)), sizes)
     each_run = max(1, room // sum(len(run) for run, _ in runs))
     parts = []
     for run, weight in runs:

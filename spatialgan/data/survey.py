@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from spatialgan.data.windows import Window, block_numbers, block_sum
 
 RUN = 4  # consecutive scenes, so that shifts and correlation in time can be seen
 SURVEYED_SIDE = 1024
+TELLING_EXCESS = 20
 
 
 class Glimpse(NamedTuple):
@@ -25,51 +25,85 @@ class Glimpse(NamedTuple):
 Survey = Callable[[Window, int], Glimpse]
 
 
-def choose_runs(scenes: int, most: int) -> list[tuple[range, float]]:
-    """One run from each of equal stretches of the stack, and how many scenes each of its scenes stands for."""
+class _Tally:
+    """How much of everything each part holds. The parts are squares, or runs of scenes."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self.cells, self.sums, self.squared = np.zeros((3, *shape))
+        self.of_class: dict[tuple[int, float], np.ndarray] = defaultdict(lambda: np.zeros(shape, np.float32))
+
+    def add(self, glimpse: Glimpse, row: int, column: int, side: int) -> None:
+        """The glimpse's squares of `side` cells belong to the parts from `row` and `column` on."""
+        valid, values, classes = glimpse
+        counted = block_sum(valid.astype(np.int32), side)
+        here = Window(row, column, *counted.shape).slices
+        values = np.where(valid, values, 0).astype(float)
+        self.cells[here] += counted
+        self.sums[here] += block_sum(values, side)
+        self.squared[here] += block_sum(values**2, side)
+        blocks = block_numbers(valid.shape, side)[valid] if classes else valid
+        for layer, codes in enumerate(each[valid] for each in classes):
+            distinct = np.unique(codes)[: limits.CLASSES]  # more are refused later, by name
+            pairs = np.searchsorted(distinct, codes).clip(max=len(distinct) - 1) * counted.size + blocks
+            areas = np.bincount(pairs, minlength=len(distinct) * counted.size).reshape(-1, *counted.shape)
+            for code, area in zip(distinct.tolist(), areas, strict=True):
+                if (layer, code) in self.of_class or len(self.of_class) < limits.CHANNELS:
+                    self.of_class[layer, code][here] += area
+
+    def sizes(self) -> np.ndarray:
+        """Flat. The sum of three shares: of the valid cells, of the target, and of any one class."""
+        cells, sums = self.cells, self.sums
+        if not cells.any():
+            return cells.ravel()
+        mean = sums.sum() / cells.sum()
+        departure = np.sqrt(cells * (self.squared - 2 * mean * sums + mean**2 * cells).clip(0))
+        rarest = np.max([cells / cells.sum(), *(area / area.sum() for area in self.of_class.values())], 0)
+        amounts = (cells, (np.abs(sums) + departure) * (cells > 0), rarest)
+        return np.asarray(np.sum([each / each.sum() for each in amounts if each.any()], 0)).ravel()
+
+
+def surveyed_sizes(survey: Survey, whole: Window, scenes: int) -> np.ndarray:
+    """What each run of scenes holds, from reading them all."""
+    tally = _Tally((1, -(-scenes // RUN)))
+    for scene in range(scenes):
+        for square in whole.squares(SURVEYED_SIDE):
+            window = square.overlap(whole) or square
+            tally.add(survey(window, scene), 0, scene // RUN, max(window.height, window.width))
+    return tally.sizes() if tally.cells.any() else guessed_sizes(np.ones(scenes))
+
+
+def guessed_sizes(hints: np.ndarray) -> np.ndarray:
+    """The same from a number for each scene that grows with what it holds, such as the size of its file."""
+    starts = np.arange(0, len(hints), RUN)
+    excess = (hints - np.median(hints)).clip(0).astype(float)
+    # Sizes that hardly differ say nothing, and would only make the weights uneven.
+    share = excess / max(excess.sum(), TELLING_EXCESS * np.median(hints), 1e-9)
+    return np.add.reduceat(2 / len(hints) + share, starts)
+
+
+def choose_runs(scenes: int, most: int, sizes: Callable[[], np.ndarray]) -> list[tuple[range, float]]:
+    """Runs from all along the stack, and how many scenes each of their scenes stands for."""
     if scenes <= most:
         return [(range(scenes), 1.0)]
-    random = np.random.default_rng(0)
-    edges = np.linspace(0, scenes, max(1, most // RUN) + 1).round().astype(int).tolist()
-    runs = []
-    for first, end in pairwise(edges):
-        start = int(random.integers(first, end - RUN + 1))
-        runs.append((range(start, start + RUN), (end - first) / RUN))
-    return runs
+    chances = _chances(sizes(), max(1, most // RUN))
+    # One draw from each stretch of equal chance, since even steps could fall in with a daily or yearly cycle.
+    ends = np.cumsum(np.where(chances < 1, chances, 0))
+    draws = np.arange(round(ends[-1])) + np.random.default_rng(0).uniform(0.001, 0.999, round(ends[-1]))
+    hits = np.bincount(np.searchsorted(ends, draws), minlength=len(ends)) + (chances >= 1)
+    return [(range(at * RUN, min(at * RUN + RUN, scenes)), hits[at] / chances[at]) for at in hits.nonzero()[0].tolist()]
 
 
 def choose_squares(survey: Survey, whole: Window, side: int, run: range, count: int) -> list[tuple[Window, float]]:
-    """Squares and their chances, which go by three shares: of the valid cells, of the target, and of any one class."""
+    """Squares and their chances."""
     shape = (-(-whole.height // side), -(-whole.width // side))
-    cells, sums, squared = np.zeros((3, *shape))
-    of_class: dict[tuple[int, float], np.ndarray] = defaultdict(lambda: np.zeros(shape, np.float32))
+    tally = _Tally(shape)
     for scene in run:
         for square in whole.squares(SURVEYED_SIDE // side * side):
             window = square.overlap(whole) or square
-            valid, values, classes = survey(window, scene)
-            counted = block_sum(valid.astype(np.int32), side)
-            here = Window(window.row // side, window.column // side, *counted.shape).slices
-            values = np.where(valid, values, 0).astype(float)
-            cells[here] += counted
-            sums[here] += block_sum(values, side)
-            squared[here] += block_sum(values**2, side)
-            blocks = block_numbers(valid.shape, side)[valid] if classes else valid
-            for layer, codes in enumerate(each[valid] for each in classes):
-                distinct = np.unique(codes)[: limits.CLASSES]  # more are refused later, by name
-                pairs = np.searchsorted(distinct, codes).clip(max=len(distinct) - 1) * counted.size + blocks
-                areas = np.bincount(pairs, minlength=len(distinct) * counted.size).reshape(-1, *counted.shape)
-                for code, area in zip(distinct.tolist(), areas, strict=True):
-                    if (layer, code) in of_class or len(of_class) < limits.CHANNELS:
-                        of_class[layer, code][here] += area
-    if not cells.any():
-        return []
-    mean = sums.sum() / cells.sum()
-    departure = np.sqrt(cells * (squared - 2 * mean * sums + mean**2 * cells).clip(0))
-    rarest = np.max([cells / cells.sum(), *(area / area.sum() for area in of_class.values())], 0)
-    shares = [each / each.sum() for each in (cells, (np.abs(sums) + departure) * (cells > 0), rarest) if each.any()]
-    chances = _chances(np.sum(shares, 0).ravel(), count)
+            tally.add(survey(window, scene), window.row // side, window.column // side, side)
+    chances = _chances(tally.sizes(), count)
     # Even steps through the squares in order of their level give each level its share, so totals vary little.
-    order = np.argsort((sums / cells.clip(1)).ravel(), kind="stable")
+    order = np.argsort((tally.sums / tally.cells.clip(1)).ravel(), kind="stable")
     steps = np.floor(np.cumsum(chances[order]) + np.random.default_rng(run.start).uniform(0.001, 0.999))
     chosen = np.sort(order[np.diff(steps, prepend=0) > 0])
     windows = [Window(int(at) // shape[1] * side, int(at) % shape[1] * side, side, side) for at in chosen]

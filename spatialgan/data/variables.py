@@ -8,7 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from spatialgan import limits
-from spatialgan.data.kinds import infer_kind
+from spatialgan.data.grid import Grid
+from spatialgan.data.kinds import flat_colours, infer_kind
 from spatialgan.data.readers.base import Axis, Reader, Wanted
 from spatialgan.data.readers.pictures import COLOUR_BANDS
 from spatialgan.data.readers.stacks import Stack, unclear_axes
@@ -58,8 +59,13 @@ def open_source(spec: VariableSpec, store: Store, third_axis: Axis | None, kind:
     if source.about.picture and len(source.about.bands) == 3 and kind in ("count", "categorical", "mask"):
         if all((np.ptp(part, axis=0) > 0).sum() == 0 for part in source.sample()):
             return replace(source, reader=store.open(spec.path or "", replace(wanted, band=1)))
+        if categorical and (used := flat_colours(source.sample())):
+            # A colour's own number is the same code in every folder.
+            return replace(source, colours={colour: int.from_bytes(colour) for colour in used})
         if categorical:
-            raise DataError(f"{source.about.name} is in colour; give a legend with the columns code, label and colour.")
+            raise DataError(
+                f"{source.about.name} is in many colours; give a legend with the columns code, label and colour."
+            )
     return source
 
 
@@ -81,13 +87,16 @@ def open_covariates(spec: CovariateSpec, store: Store) -> list[tuple[CovariateSp
     return [(part, open_source(part, store, "scene", spec.kind)) for part in parts]
 
 
-def require_clear_bands(spec: CovariateSpec, source: Source, scenes: int) -> None:
-    """An array that `band` picks from, but that has as many bands as there are scenes, may well be a stack."""
+def require_clear_axes(spec: CovariateSpec, source: Source, scenes: int, grid: Grid) -> None:
+    """An array that starts with as many entries as there are scenes may well be a stack, or a table of scenes."""
     stack = source.reader
-    if isinstance(stack, Stack) and spec.band and not spec.axes and not stack.about.coordinates:  # noqa: SIM102
-        if stack.axes == ("band", "row", "column") and stack.array.shape[0] == scenes > 1:
-            with asking_about(spec):
-                raise unclear_axes(stack.about.name, stack.array.shape)
+    if not isinstance(stack, Stack) or spec.axes or stack.about.coordinates or not stack.array.shape[0] == scenes > 1:
+        return
+    own = stack.about.grid
+    other_shape = own.height * grid.width != own.width * grid.height
+    if (spec.band and stack.axes == ("band", "row", "column")) or (stack.axes == ("row", "column") and other_shape):
+        with asking_about(spec):
+            raise unclear_axes(stack.about.name, stack.array.shape)
 
 
 def open_target(spec: TargetSpec, store: Store, has_scenes: bool) -> tuple[Source, Target, list[str]]:

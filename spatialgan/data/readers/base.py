@@ -10,6 +10,7 @@ from spatialgan.data.grid import Grid
 from spatialgan.data.windows import Window, cut
 
 Axis = Literal["member", "scene", "band", "row", "column"]
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 LARGEST_VALUE = 1e19  # fill values such as 1e20 and -3.4e38 often lose their nodata tag
 
 
@@ -69,6 +70,7 @@ class About:
     variable: str | None = None
     attributes: Mapping[str, Any] = field(default_factory=dict)  # units, long_name and standard_name
     coordinates: Mapping[Axis, Coordinate] = field(default_factory=dict)  # in the order of the file's dimensions
+    corners: tuple[float, ...] | None = None  # four latitudes and four longitudes, where the grid is curved
     sidecars: tuple[str, ...] = ()  # other files that it is made of
     notes: tuple[str, ...] = ()
 

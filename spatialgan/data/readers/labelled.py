@@ -31,6 +31,10 @@ CF_AXES: dict[Axis, tuple[str, str]] = {  # the axis attribute, and what the uni
     "scene": ("T", r".* since .*|time"),
     "member": ("E", r"realization"),
 }
+DEGREES: dict[Axis, str] = {
+    "row": r"(x|nav_)?lat(itude)?s?|degrees?[_ ]?n(orth)?",
+    "column": r"(x|nav_)?lon(g|gitude)?s?|degrees?[_ ]?e(ast)?",
+}
 UNNAMED = r"(phony_)?dim_?\d+"
 
 
@@ -121,6 +125,7 @@ def labelled_stack(
     if array.dtype.kind not in "biuf":
         raise DataError(f"{name} holds {array.dtype} values, not real numbers.")
     axes = axes or labelled_axes(array, name, wanted)
+    array, turn = _in_one_piece(_with_plain_coordinates(array, axes), axes)
     sizes = dict(zip(axes, array.shape, strict=True))
     limits.require_within(sizes.get("scene", 1), limits.SCENES, f"The number of scenes in {name}")
     coordinates = {
@@ -140,7 +145,7 @@ def labelled_stack(
     nodata = array.encoding.get("_FillValue", array.encoding.get("missing_value"))
     about = About(
         name,
-        _grid(array, name, coordinates, sizes.get("row", 1), sizes.get("column", 1)),
+        replace(_grid(array, name, coordinates, sizes.get("row", 1), sizes.get("column", 1)), turn=turn),
         tuple(map(str, bands))
         if bands is not None and bands.dtype.kind in "OU"
         else numbered_bands(sizes.get("band", 1)),
@@ -155,6 +160,7 @@ def labelled_stack(
             key: str(array.attrs[key]) for key in ("units", "long_name", "standard_name") if key in array.attrs
         },
         coordinates=coordinates,
+        corners=_corners(array),
     )
     restored = (
         about.nodata * about.packing[0] + about.packing[1] if wanted.ignore_nodata and about.nodata == 0 else None
@@ -162,6 +168,55 @@ def labelled_stack(
     stack = build_stack(LabelledArray(array, name, from_file, restored), axes, about, wanted.band, lazy=True)
     # A GRIB file's scenes are separate messages, which gain nothing from being read together.
     return replace(stack, slab=min(stack.slab, 8)) if "GRIB_paramId" in array.attrs else stack
+
+
+def _degrees(array: "xr.DataArray", axis: Axis) -> "xr.DataArray | None":
+    """Its latitudes or longitudes, where they are kept apart from its dimensions."""
+    for key, each in array.coords.items():
+        said = (str(text).lower() for text in (key, *map(each.attrs.get, ("units", "standard_name"))))
+        if key not in array.dims and each.size > 1 and any(re.fullmatch(DEGREES[axis], text) for text in said):
+            return each
+    return None
+
+
+def _with_plain_coordinates(array: "xr.DataArray", axes: list[Axis | None]) -> "xr.DataArray":
+    """Latitudes and longitudes that each vary along one dimension become its coordinate."""
+    plain = {}
+    for axis in DEGREES:
+        dimension, degrees = array.dims[axes.index(axis)] if axis in axes else None, _degrees(array, axis)
+        if degrees is None or dimension not in degrees.dims or array[dimension].attrs:
+            return array
+        degrees = degrees.isel(dict.fromkeys(degrees.dims[:-2], 0))
+        along = np.moveaxis(degrees.values, degrees.dims.index(dimension), 0).reshape(array.sizes[dimension], -1)
+        if not np.ptp(along, axis=1).max() <= np.ptp(along) / len(along) / 100:
+            return array
+        plain[dimension] = (dimension, along[:, 0], {"units": "degrees_north" if axis == "row" else "degrees_east"})
+    return _closing_like(array.assign_coords(plain), array)
+
+
+def _in_one_piece(array: "xr.DataArray", axes: list[Axis | None]) -> tuple["xr.DataArray", int]:
+    """Longitudes such as 0, 1, 2, 358, 359, turned to start at 358; and the column that was."""
+    dimension = array.dims[axes.index("column")] if "column" in axes else None
+    if dimension not in array.coords or array[dimension].dtype.kind not in "iuf" or array.sizes[dimension] < 3:
+        return array, 0
+    values = array[dimension].values.astype(float)
+    gaps = np.diff(values)
+    if not (gaps > 0).all() or not 0 < values[0] + 360 - values[-1] < min(1.5 * np.median(gaps), gaps.max() / 1.5):
+        return array, 0
+    turn = int(gaps.argmax()) + 1
+    return _closing_like(array.isel({dimension: np.roll(np.arange(len(values)), -turn)}), array), turn
+
+
+def _closing_like(changed: "xr.DataArray", original: "xr.DataArray") -> "xr.DataArray":
+    changed.set_close(original.close)
+    return changed
+
+
+def _corners(array: "xr.DataArray") -> tuple[float, ...] | None:
+    """The latitudes, then the longitudes, of the corners of a curved grid."""
+    both = [each for axis in DEGREES if (each := _degrees(array, axis)) is not None and each.ndim >= 2]
+    ends = [each[(0,) * (each.ndim - 2)][[0, -1], [0, -1]].values for each in both]
+    return tuple(np.ravel(ends).tolist()) if len(both) == 2 else None
 
 
 def _dates(values: np.ndarray | None) -> tuple[str, ...] | None:

@@ -1,10 +1,13 @@
 """Opening netCDF, HDF5, Zarr and GRIB through xarray, so that no file runs code or reaches for another."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from spatialgan.data.readers.stacks import choose_variable
 from spatialgan.errors import DataError, first_line
@@ -19,6 +22,7 @@ FORMATS = {
     ".zarr": "Zarr",
 }
 SUFFIXES = tuple(FORMATS)
+PLACING = r"(x|nav_)?(lat(itude)?|lon(g|gitude)?)s?"
 
 
 @contextmanager
@@ -34,16 +38,20 @@ def reading(name: str) -> Iterator[None]:
         raise DataError(f"{name} cannot be read as {kind}: {first_line(error)}.") from error
 
 
+def _is_placing(name: str) -> bool:
+    return bool(re.fullmatch(PLACING, name.rpartition("/")[2], re.IGNORECASE))
+
+
 def variables_in(path: Path) -> list[str]:
     """Maps if the file has any, then numbers by scene."""
     with _variables(path) as variables:
-        return sorted(variables, key=lambda name: variables[name].ndim < 2)
+        return sorted(variables, key=lambda name: (_is_placing(name), variables[name].ndim < 2))
 
 
 def open_variable(path: Path, variable: str | None) -> "xr.DataArray":
     """Not yet read, and closed: xarray opens the file again when it is asked for values."""
     with _variables(path) as variables:
-        maps = [name for name, array in variables.items() if array.ndim >= 2]
+        maps = [name for name, array in variables.items() if array.ndim >= 2 and not _is_placing(name)]
         return variables[choose_variable(list(variables) if variable or not maps else maps, variable, path.name)]
 
 
@@ -55,11 +63,15 @@ def _variables(path: Path) -> Iterator[dict[str, "xr.DataArray"]]:
             variables = {}
             for place, group in groups.items():
                 describing = {each.attrs.get(key) for each in group.variables.values() for key in ("bounds", "edges")}
+                # HDF5 files, and some netCDF ones, keep coordinates as variables like any other.
+                placing = [name for name in group.data_vars if _is_placing(str(name))]
                 for name, array in group.data_vars.items():
                     if array.ndim and array.dtype.kind in "biuf" and name not in describing:
                         mapping = str(array.attrs.get("grid_mapping", "")).split(":")[0]
                         mappings = [key for key in (mapping, "spatial_ref", "crs") if key in group.variables]
                         array = array.assign_coords({key: group[key].compute() for key in mappings[:1]})
+                        beside = [key for key in placing if key != name and set(group[key].dims) <= set(array.dims)]
+                        array = array.assign_coords({key: group[key].variable for key in beside})
                         array.set_close(group.close)
                         variables[f"{place}/{name}".strip("/")] = array
             yield variables
@@ -94,9 +106,13 @@ def _groups(path: Path) -> dict[str, "xr.Dataset"]:
 def _with_dates(group: "xr.Dataset") -> "xr.Dataset":
     import xarray as xr
 
-    for name, variable in group.coords.items():
-        # Months and years have no fixed length, so xarray refuses them; such scenes pair by their numbers.
-        if not str(variable.attrs.get("units")).startswith(("month", "year")):
+    for name, variable in list(group.coords.items()):
+        if since := re.match(r"(month|year)s? since (\d{1,4})-(\d\d?)", str(variable.attrs.get("units"))):
+            # Months and years have no fixed length, so xarray refuses them.
+            steps = np.floor(variable.values + 1e-3).astype(int) * (12 if since[1] == "year" else 1)
+            months = np.datetime64(f"{since[2]:0>4}-{since[3]:0>2}") + steps
+            group.coords[name] = (variable.dims, months.astype("M8[s]"))
+        elif not str(variable.attrs.get("units")).startswith(("month", "year")):
             dates = xr.coders.CFDatetimeCoder().decode(variable.variable.to_base_variable(), name)
             if dates.dtype != variable.dtype:
                 group.coords[name] = dates.load()

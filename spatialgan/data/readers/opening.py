@@ -11,7 +11,7 @@ import numpy as np
 from spatialgan import limits
 from spatialgan.data.readers import array_files, labelled_files, pictures, rasters
 from spatialgan.data.readers.array_files import ArrayFile
-from spatialgan.data.readers.base import About, Raster, Reader, SceneKeys, Wanted
+from spatialgan.data.readers.base import TABLE_SUFFIXES, About, Raster, Reader, SceneKeys, Wanted
 from spatialgan.data.readers.labelled import labelled_stack
 from spatialgan.data.readers.pictures import Picture
 from spatialgan.data.readers.rasters import RasterFile
@@ -40,11 +40,27 @@ def open_file(path: Path, wanted: Wanted) -> Reader:
     if suffix in array_files.SUFFIXES:
         array = ArrayFile.open(path.absolute(), wanted.variable)
         return plain_stack(array, path.name, replace(wanted, variable=array.variable), array.dtype, lazy=True)
+    if suffix in TABLE_SUFFIXES:
+        from spatialgan.data.readers.scene_tables import open_column
+
+        return labelled_stack(open_column(path, wanted.variable), path.name, wanted, from_file=False)
     if suffix in pictures.SUFFIXES and not pictures.has_deep_colour(path):
         beside = [path.with_suffix(each) for world in WORLD_SUFFIXES for each in (world, world.upper())]
         if not any(each.is_file() for each in (*beside, Path(f"{path}.aux.xml"))):
             return Picture.open(path.absolute(), wanted)
+    if wanted.axes and "scene" in wanted.axes and not wanted.band:
+        return _bands_as_scenes(RasterFile.open(path, wanted))
     return RasterFile.open(path, wanted)
+
+
+def _bands_as_scenes(raster: RasterFile) -> "Series":
+    """Named by the bands' descriptions, which are often dates."""
+    names = raster.about.bands
+    named = len(set(names)) == len(names) and not names[0].startswith("band ")
+    scenes = SceneKeys(names, "name") if named else SceneKeys.numbered(len(names))
+    about = replace(raster.about, bands=("band 1",), picture=False)
+    members = tuple(replace(raster, about=about, bands=(band,)) for band in raster.bands)
+    return Series(members, tuple(range(len(members))), replace(about, scenes=scenes))
 
 
 @dataclass(frozen=True)
@@ -58,7 +74,13 @@ class Tiles:
 
     def member(self, scene: int) -> Reader:
         if isinstance(self.like, Picture):
-            return Picture.open(self.paths[scene], self.wanted, self.like.in_colour)
+            picture = Picture.open(self.paths[scene], self.wanted, self.like.in_colour)
+            if not picture.codes_agree(self.like):
+                raise DataError(
+                    f"{picture.about.name} has another palette than {self.like.about.name}; "
+                    "give a legend with the columns code, label and colour."
+                )
+            return picture
         if isinstance(self.like, RasterFile):
             return RasterFile.open(self.paths[scene], self.wanted, in_folder=True)
         return open_file(self.paths[scene], self.wanted)
@@ -96,6 +118,8 @@ def open_folder(files: Mapping[str, Path], pattern: str, wanted: Wanted) -> Read
         return _series(files, pattern, wanted, first)
     probed = np.unique(np.linspace(0, len(paths) - 1, PROBED_TILES).astype(int))
     members = [first, *(open_file(paths[at], wanted) for at in probed[1:])]
+    if isinstance(first, Picture) and not all(first.codes_agree(each) for each in members if isinstance(each, Picture)):
+        return open_folder(files, pattern, replace(wanted, as_codes=False))
     like = max(members, key=lambda member: len(member.about.bands))
     height, width = np.max([member.about.grid.whole[2:] for member in members], 0).tolist()
     grid = replace(first.about.grid, height=height, width=width)

@@ -15,7 +15,7 @@ from spatialgan.errors import DataError, first_line
 
 SUFFIXES = (".png", ".jpg", ".jpeg")
 COLOUR_BANDS = ("red", "green", "blue")
-GREY_MODES = ("1", "L", "LA", "I", "I;16", "F")
+ONE_GREY_BAND = ("1", "L", "I", "I;16", "F")
 
 
 @contextmanager
@@ -43,21 +43,29 @@ class Picture:
     about: About
     in_colour: bool
     band: int | None
+    palette: tuple[int, ...] | None  # where its indices are read as codes
 
     @classmethod
     def open(cls, path: Path, wanted: Wanted, in_colour: bool | None = None) -> "Picture":
         """`in_colour` reads it like the other pictures of its folder, however this one was saved."""
         with _opened(path) as image:
             mode, grid = image.mode, Grid.unlocated(image.height, image.width)
+            palette = tuple(image.palette.getdata()[1]) if image.palette and mode == "P" and wanted.as_codes else None
         if in_colour is None:
-            in_colour = mode not in GREY_MODES and not (mode == "P" and wanted.as_codes)
-        names = COLOUR_BANDS if in_colour else ("band 1",)
+            in_colour = mode not in (*ONE_GREY_BAND, "LA") and not palette
+        names: tuple[str, ...] = COLOUR_BANDS if in_colour else ("band 1",)
         if wanted.band and wanted.band > len(names):
             raise DataError(f"{path.name} has {len(names)} band(s), so there is no band {wanted.band}.")
         names = names[wanted.band - 1 : wanted.band] if wanted.band else names
         dtype = "uint16" if mode.startswith("I") else "uint8"
-        about = About(path.name, grid, names, picture=True, classified=mode == "P" and not in_colour, dtype=dtype)
-        return cls(path, about, in_colour, wanted.band)
+        about = About(path.name, grid, names, picture=True, classified=bool(palette) and not in_colour, dtype=dtype)
+        return cls(path, about, in_colour, wanted.band, None if in_colour else palette)
+
+    def codes_agree(self, other: "Picture") -> bool:
+        """Tools that shrink a PNG give each file a palette of its own, so that an index is no longer a class."""
+        if self.palette is None or other.palette is None:
+            return True
+        return all(ours == theirs for ours, theirs in zip(self.palette, other.palette, strict=False))
 
     def raster(self, scene: int) -> Raster:
         return Raster(self.about.name, self.about.grid, self._stored)
@@ -69,7 +77,7 @@ class Picture:
         if self.in_colour:
             pixels = np.moveaxis(np.asarray(part.convert("RGBA"))[..., :3], -1, 0)
         else:
-            pixels = np.asarray(part.convert("L") if len(part.getbands()) > 1 else part)[None]
+            pixels = np.asarray(part if self.palette or part.mode in ONE_GREY_BAND else part.convert("L"))[None]
         cells = as_cells(pixels[self.band - 1 : self.band] if self.band else pixels)
         if hidden is not None:
             cells[:, hidden] = np.nan

@@ -15,6 +15,7 @@ from spatialgan.data.readers.base import About, Axis, Raster, SceneKeys, Wanted,
 from spatialgan.errors import DataError, OpenQuestionError
 
 ORDER: tuple[Axis, ...] = ("member", "scene", "band", "row", "column")
+BANDS_LAST: tuple[Axis, ...] = ("scene", "row", "column", "band")
 SLAB_VALUES = 2_000_000  # small scenes are read many at once, since opening and unpacking cost more than copying
 
 
@@ -82,7 +83,7 @@ def build_stack(array: Sliceable, axes: Sequence[Axis | None], about: About, ban
             raise DataError(f"{about.name} has {stack.size(axis)} {axis}(s), so there is no band {band}.")
         coordinates = {role: each for role, each in about.coordinates.items() if role != axis}
         part = {"bands": about.bands[band - 1 : band]} if axis == "band" else {"scenes": SceneKeys()}
-        stack = Stack(array, tuple(axes), replace(about, coordinates=coordinates, **part), {axis: band - 1})  # type: ignore[arg-type]
+        stack = Stack(array, tuple(axes), replace(about, coordinates=coordinates, **part), {axis: band - 1})
     per_scene = about.grid.cells * stack.size("band") * stack.size("member")
     return replace(stack, slab=max(1, min(SLAB_VALUES // per_scene, stack.size("scene"))) if lazy else 1)
 
@@ -126,7 +127,7 @@ def plain_axes(shape: tuple[int, ...], name: str, wanted: Wanted) -> tuple[Axis,
     if len(shape) < 2 or (len(shape) == 2 and shape[1] == 1):
         return ORDER[1 : 1 + len(shape)]
     if has_bands_last(shape):
-        return ("scene", "row", "column", "band")[-len(shape) :]
+        return BANDS_LAST[-len(shape) :]
     if len(shape) == 4 and shape[1] == shape[2] > max(shape[3], 15):
         raise unclear_axes(name, shape)
     if len(shape) == 3:
@@ -144,6 +145,8 @@ def third_axis(shape: tuple[int, ...], size: int, name: str, wanted: Wanted) -> 
 
 def unclear_axes(name: str, shape: tuple[int, ...]) -> OpenQuestionError:
     readings = [["scene", "row", "column"], ["band", "row", "column"]]
+    if len(shape) == 2:
+        readings = [["row", "column"], ["scene", "band"]]
     if len(shape) == 4:
         readings = [["scene", "band", "row", "column"], ["scene", "row", "column", "band"]]
     ways = " or ".join(f"axes = {json.dumps(reading)}" for reading in readings)

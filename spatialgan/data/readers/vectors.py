@@ -1,24 +1,26 @@
 """GeoPackage, GeoJSON and shapefiles, each through a reader that cannot be pointed at other files."""
 
 import json
+import shutil
 import tempfile
 import zipfile
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 import pandas as pd
 import pyogrio
 import shapely
-from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio.crs import CRS
 
 from spatialgan import limits
 from spatialgan.data.crs import parse_crs, reprojected
 from spatialgan.data.grid import Grid
-from spatialgan.data.readers.tables import Table
+from spatialgan.data.readers.tables import PART_CELLS, Table
 from spatialgan.errors import DataError, NoOverlapError, first_line
-from spatialgan.parsing import read_text
+from spatialgan.parsing import read_text, refuse_stand_in
 
 SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 SHAPEFILE_START = b"\x00\x00\x27\x0a"
@@ -32,22 +34,29 @@ class Features:
 
 
 def read_features(path: Path, layer: str | None = None) -> Features:
+    parts = list(read_feature_parts(path, layer))
+    fields = Table(path.name, pd.concat([part.fields.cells for part in parts]))
+    return Features(np.concatenate([part.geometries for part in parts]), fields, parts[0].crs)
+
+
+def read_feature_parts(path: Path, layer: str | None = None) -> Iterator[Features]:
+    """At least one part, though it may be empty."""
     if not path.is_file():
         raise DataError(f"The file {path} does not exist.")
-    limits.require_within(path.stat().st_size, limits.TABLE_BYTES, f"The size in bytes of {path.name}")
+    refuse_stand_in(path, DataError)
     try:
         match path.suffix.lower():
             case ".gpkg":
                 _require_start(path, b"SQLite format 3\x00", "GeoPackage")
-                return _read_layer(path, path.name, layer)
+                yield from _read_layer(path, path.name, layer)
             case ".zip":
-                return _read_zipped_shapefile(path, layer)
+                yield from _read_zipped_shapefile(path, layer)
             case ".shp":
                 _require_start(path, SHAPEFILE_START, "shapefile")
-                return _read_layer(path, path.name, None)
+                yield from _read_layer(path, path.name, None)
             case _:
-                return _read_geojson(path)
-    except (DataSourceError, DataLayerError, zipfile.BadZipFile, shapely.errors.ShapelyError, RuntimeError) as error:
+                yield _read_geojson(path)
+    except (OSError, zipfile.BadZipFile, shapely.errors.ShapelyError, RuntimeError) as error:
         raise DataError(f"{path.name} cannot be read: {first_line(error)}.") from error
 
 
@@ -67,16 +76,26 @@ def _choose(names: list[str], wanted: str | None, file_name: str) -> str:
     raise DataError(f"{file_name} holds the layers {', '.join(names)}; choose one with 'layer'.")
 
 
-def _read_layer(path: Path, name: str, layer: str | None) -> Features:
-    layer = _choose([found for found, geometry in pyogrio.list_layers(path) if geometry], layer, name)
-    limits.require_within(pyogrio.read_info(path, layer)["features"], limits.POINTS, f"The number of shapes in {name}")
-    about, _, geometries, fields = pyogrio.raw.read(path, layer=layer, force_2d=True)
-    undefined = not about["crs"] or "undefined" in about["crs"][:60].lower()
-    table = pd.DataFrame(dict(zip(about["fields"], fields, strict=True)), range(len(geometries)))
-    return _features(name, shapely.from_wkb(geometries), table, None if undefined else parse_crs(about["crs"]))
+def _read_layer(path: Path, name: str, layer: str | None) -> Iterator[Features]:
+    layer = _choose([each for each, geometry in pyogrio.list_layers(path) if geometry], layer, name)
+    about = pyogrio.read_info(path, layer, force_feature_count=True)
+    limits.require_within(about["features"], limits.POINTS, f"The number of shapes in {name}")
+    crs = None if not about["crs"] or "undefined" in about["crs"][:60].lower() else parse_crs(about["crs"])
+    size = max(1000, PART_CELLS // (len(about["fields"]) + 4))
+    whole_numbers = [field for field, dtype in zip(about["fields"], about["dtypes"], strict=True) if "int" in dtype]
+    first = 0
+    while True:
+        options = {"force_2d": True, "return_fids": True, "skip_features": first, "max_features": size}
+        _, ids, shapes, fields = pyogrio.raw.read(path, layer=layer, **options)
+        table = pd.DataFrame(dict(zip(about["fields"], fields, strict=True)), range(len(shapes)))
+        yield _features(name, shapely.from_wkb(shapes), table.astype(dict.fromkeys(whole_numbers, "Int64")), crs, first)
+        # A shapefile skips by record, deleted ones included.
+        first = int(ids[-1]) + 1 if len(ids) and path.suffix.lower() == ".shp" else first + size
+        if len(shapes) < size or first >= about["features"]:
+            return
 
 
-def _read_zipped_shapefile(path: Path, layer: str | None) -> Features:
+def _read_zipped_shapefile(path: Path, layer: str | None) -> Iterator[Features]:
     with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as folder:
         members = {PurePosixPath(item.filename): item for item in archive.infolist() if "__MACOSX" not in item.filename}
         shapes = {name.stem: name for name in members if name.suffix.lower() == ".shp"}
@@ -84,9 +103,10 @@ def _read_zipped_shapefile(path: Path, layer: str | None) -> Features:
         for name, item in members.items():
             if name.suffix.lower() in SHAPEFILE_PARTS and name.with_suffix(chosen.suffix) == chosen:
                 limits.require_within(item.file_size, limits.TABLE_BYTES, f"The unpacked size of {name.name}")
-                Path(folder, "shapes" + name.suffix.lower()).write_bytes(archive.read(item))
+                with archive.open(item) as packed, Path(folder, "shapes" + name.suffix.lower()).open("wb") as unpacked:
+                    shutil.copyfileobj(packed, unpacked)
         _require_start(Path(folder, "shapes.shp"), SHAPEFILE_START, "shapefile")
-        return _read_layer(Path(folder, "shapes.shp"), path.name, None)
+        yield from _read_layer(Path(folder, "shapes.shp"), path.name, None)
 
 
 def _read_geojson(path: Path) -> Features:
@@ -102,8 +122,8 @@ def _read_geojson(path: Path) -> Features:
     return _features(path.name, np.array(geometries, object), fields, parse_crs(crs))
 
 
-def _features(name: str, geometries: np.ndarray, fields: pd.DataFrame, crs: CRS | None) -> Features:
-    text = fields.astype(str).fillna("").set_axis(pd.RangeIndex(1, len(fields) + 1))
+def _features(name: str, geometries: np.ndarray, fields: pd.DataFrame, crs: CRS | None, first: int = 0) -> Features:
+    text = fields.astype(str).fillna("").set_axis(pd.RangeIndex(first + 1, first + len(fields) + 1))
     return Features(geometries, Table(name, text), crs)
 
 
@@ -119,16 +139,21 @@ def in_grid_coordinates(polygons: np.ndarray, crs: CRS | None, grid: Grid) -> np
 
 def read_polygons(path: Path, layer: str | None, grid: Grid, must_overlap: bool = True) -> np.ndarray:
     """Polygons in the grid's coordinates."""
-    found = read_features(path, layer)
-    polygons = found.geometries[(shapely.get_dimensions(found.geometries) == 2) & ~shapely.is_empty(found.geometries)]
+    features = read_features(path, layer)
+    shapes = features.geometries
+    polygons = shapes[(shapely.get_dimensions(shapes) == 2) & ~shapely.is_empty(shapes)]
     if not len(polygons):
         raise DataError(f"{path.name} holds no polygons.")
-    polygons = in_grid_coordinates(polygons, found.crs, grid)
-    x, y = grid.coordinates(np.array([0, 0, grid.height, grid.height]), np.array([0, grid.width, grid.width, 0]))
+    polygons = in_grid_coordinates(polygons, features.crs, grid)
     polygons = polygons[np.isfinite(shapely.bounds(polygons)).all(1)]
-    if (
-        must_overlap
-        and not shapely.intersects(shapely.envelope(polygons), shapely.polygons(np.column_stack([x, y]))).any()
-    ):
+    x, y = grid.coordinates(np.array([0, 0, grid.height, grid.height]), np.array([0, grid.width, grid.width, 0]))
+    outline = shapely.polygons(np.column_stack([x, y]))
+    if grid.in_degrees or (not grid.crs and features.crs and features.crs.is_geographic):
+        # Longitudes may run from 0 to 360 or from -180 to 180, and a polygon may lie across the grid's seam.
+        turned = np.concatenate([shapely.transform(polygons, partial(np.add, (turn, 0))) for turn in (-360, 360)])
+        polygons = np.append(
+            polygons, turned[shapely.intersects(shapely.envelope(turned), outline) | (not must_overlap)]
+        )
+    if must_overlap and not shapely.intersects(shapely.envelope(polygons), outline).any():
         raise NoOverlapError(f"The polygons in {path.name} lie outside the grid ({grid.extent()}); check their CRS.")
     return polygons

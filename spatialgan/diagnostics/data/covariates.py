@@ -9,7 +9,7 @@ from spatialgan.data.targets import Categorical, Count
 from spatialgan.data.windows import block_sum
 from spatialgan.diagnostics.data.leakage import derived_correlation
 from spatialgan.diagnostics.data.resolution import native_cells
-from spatialgan.diagnostics.data.signal import Signal, coarsened, half_valid, measure_signal
+from spatialgan.diagnostics.data.signal import Signal, coarsened, half_valid, measure_signal, series_p_value
 from spatialgan.diagnostics.thresholds import Thresholds
 from spatialgan.records import Result
 from spatialgan.stats.arithmetic import ratio
@@ -138,6 +138,8 @@ def _signal_by_size(dataset: Dataset, band: int, seed: int, thresholds: Threshol
             stacked,
             thresholds.least_overlap,
         )
+        if covariate.scalar and stacked:
+            p_value = 2 * min(p_value, _series_p_value(dataset, band, field))
         size, p_value = dataset.grid.length(side), min(1, p_value * len(fields))
         return Signal(cells=side, size=size, raw_nats=raw, null_nats=null, null_high_nats=high, p_value=p_value)
 
@@ -148,3 +150,13 @@ def _signal_by_size(dataset: Dataset, band: int, seed: int, thresholds: Threshol
         side for side in sides if scene.valid.sum() >= FEWEST_SQUARES * side**2 and half_valid(scene.valid, side).any()
     ]
     return [own, *(measured(field, side) for side in sides)], field
+
+
+def _series_p_value(dataset: Dataset, band: int, field: np.ndarray) -> float:
+    study, target, valid = dataset.study, dataset.target, dataset.study.mosaic.valid
+    values = field[valid] == next(iter(target.legend)) if isinstance(target, Categorical) else field[valid]
+    _, first, scenes = np.unique(study.scenes[valid], return_index=True, return_inverse=True)
+    weights = study.weights[valid].astype(float)
+    means = np.bincount(scenes, values * weights) / np.bincount(scenes, weights)
+    numbers = study.mosaic.covariates[band][valid][first].astype(float)
+    return series_p_value(numbers, means, dataset.covariates[band].categorical)

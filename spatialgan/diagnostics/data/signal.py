@@ -19,6 +19,8 @@ from spatialgan.records import Result
 from spatialgan.stats.arithmetic import ratio
 
 MOST_CELLS = 250_000
+LAGS, FEWEST_SPARE_SCENES = 2, 8
+DRIFT_ALLOWANCE = 10  # an F test flatters two series that drift with no pull back to a level
 MOST_CLASSES, MOST_TARGET_CLASSES = 24, 8
 COUNT_QUANTILES, VALUE_QUANTILES = (0.25, 0.5, 0.75, 0.9), (0.1, 0.3, 0.5, 0.7, 0.9)
 
@@ -118,3 +120,30 @@ def measure_signal(
     high = information.mean() + np.quantile(standardised[1:], 0.95) / np.sqrt(overlap[0])
     null = np.mean(information[1:] * overlap[1:] / overlap[0])
     return float(information[0]), float(null), float(high), float(np.mean(standardised >= standardised[0]))
+
+
+def series_p_value(numbers: np.ndarray, means: np.ndarray, categorical: bool) -> float:
+    """Whether one number a scene explains the scenes' means beyond what the scenes before them do (an F test).
+
+    Shifts cannot show the effect of a season or a trend, since a shifted copy of one is as telling as the original.
+    """
+    if categorical:
+        terms = (numbers[:, None] == np.unique(numbers)[1:]).astype(float)
+    else:
+        standard = ratio(numbers - numbers.mean(), numbers.std())
+        terms = np.column_stack([standard, standard**2])
+    means = means - means.mean()
+    if len(means) <= LAGS + FEWEST_SPARE_SCENES:
+        return 1.0
+    before = np.column_stack([np.ones(len(means) - LAGS), *(means[LAGS - lag : -lag] for lag in range(1, LAGS + 1))])
+    errors, ranks = [], []
+    for design in (before, np.column_stack([before, terms[LAGS:], terms[LAGS - 1 : -1]])):
+        fitted, _, rank, _ = np.linalg.lstsq(design, means[LAGS:], rcond=1e-6)
+        errors.append(((means[LAGS:] - design @ fitted) ** 2).sum() + 1e-12 * (means**2).sum())
+        ranks.append(rank)
+    added, spare = ranks[1] - ranks[0], len(before) - ranks[1]
+    if not added or spare < FEWEST_SPARE_SCENES or not errors[1]:
+        return 1.0
+    return DRIFT_ALLOWANCE * float(
+        special.fdtrc(added, spare, max(0, errors[0] - errors[1]) / added / (errors[1] / spare))
+    )
