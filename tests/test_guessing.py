@@ -92,6 +92,13 @@ def test_a_downscaler_with_two_inputs(residual):
     assert np.abs(made - truth).mean() < 0.12
 
 
+def test_an_output_that_adds_nothing_is_not_taken_for_a_residual():
+    coarse = functional.avg_pool2d(tensor(280 + 3 * B), 4)[:, 0]
+    dataset = spatialgan.dataset_from_arrays({"coarse": coarse}, 280 + 3 * B, kind="continuous")
+    guess, _ = guessed_map(lambda x: torch.randn(len(x), 1, 32, 32) / 10 + torch.arange(32) % 3 / 10, dataset)
+    assert not guess.card.output.residual_of
+
+
 def test_classes_in_and_out():
     soil, legend = np.digitize(A, [-0.5, 0.5]) * 10 + 10, {10: "sand", 20: "loam", 30: "clay"}
     truth = np.where(soil == 10, 7, np.where(B > 0, 8, 9))
@@ -119,6 +126,8 @@ def test_a_model_that_no_usual_card_runs_says_why():
     dataset = spatialgan.dataset_from_arrays({"a": A}, noisy(A), kind="continuous")
     with pytest.raises(MissingCardError, match=r"No usual card runs it.*7 channels"):
         fitted_model(nn.Conv2d(7, 1, 1), dataset)
+    with pytest.raises(MissingCardError, match="what the model's input 'labels' takes"):
+        fitted_model(lambda x, labels: x + labels, dataset)
 
 
 def test_a_graph_gets_a_card_that_can_be_saved(tmp_path, town):

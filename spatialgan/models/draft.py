@@ -55,10 +55,14 @@ def _placings(ports: Sequence[Port], covariates: Sequence[Covariate]) -> Iterato
         able = [port for port in ports if covariate.scalar or not port.scalar]
         named = [port for port in able if (port.name or "").casefold() == covariate.name.casefold()]
         choices.append(named or sorted(able, key=lambda port: port.scalar != covariate.scalar))
+    nameless = [port for port in ports if NO_NAME.fullmatch(port.name or "")]
     placings = list(islice(product(*choices), MOST_PLACINGS**2))
     for placing in sorted(placings, key=lambda placing: -len(set(placing))):
         unfed = [port for port in ports if port not in placing]
-        if len(unfed) < 2 and all(NO_NAME.fullmatch(port.name or "") for port in unfed):  # that one is noise
+        # One input with no real name may be noise, unless it is the `x` that comes before named ones.
+        if not unfed or (
+            len(unfed) == 1 and unfed[0] in nameless and (unfed[0] != ports[0] or nameless == list(ports))
+        ):
             yield placing
 
 

@@ -15,7 +15,7 @@ from spatialgan.errors import ModelError
 from spatialgan.models.adapters.about import About
 from spatialgan.models.card import Card, OutputSpec
 from spatialgan.models.codings import usual_scalings
-from spatialgan.models.draft import coarseness, usual_cards, usual_tiles
+from spatialgan.models.draft import coarseness, draft_card, usual_cards, usual_tiles
 from spatialgan.models.sampler import Sampler
 from spatialgan.records import Progress
 from spatialgan.workflows.agreement import Agreement, yardsticks
@@ -45,6 +45,7 @@ class Search:
     dataset: Dataset
     progress: Progress
     tried: dict[Card, Tried | None] = field(default_factory=dict)
+    wired: dict[Any, Sampler] = field(default_factory=dict)  # finding out how to call a model may take many calls
     errors: list[ModelError] = field(default_factory=list)
     started: float = field(default_factory=time.monotonic)
 
@@ -58,7 +59,8 @@ class Search:
             self.progress(len(self.tried) / MOST_TRIES, "Trying the usual codings")
             self.tried[card] = None
             try:
-                sampler = self.join(card)
+                wired = self.wired[card.wiring] = self.wired.get(card.wiring) or self.join(card)
+                sampler = wired.with_card(card)
                 options = readings(sampler, yardsticks(self.dataset, card.shape)[0])
                 reading, agreement = reduce(lambda best, new: new if new[1].lead(best[1]) > 0 else best, options)
                 doubt = agreement.doubt + ODD * _oddity(card, self.dataset) * agreement.misfit
@@ -84,7 +86,7 @@ class Search:
                 ranked = [(at + style, card) for at, cards in enumerate(layouts) for style, card in enumerate(cards)]
                 cards = [card for _, card in sorted(ranked, key=lambda pair: pair[0])[:MOST_STARTS]]
                 return reduce(_better, map(self.attempt, cards))
-        return None
+        return self.attempt(draft_card(about, self.dataset))  # at the least, its error says what is missing
 
     def improved(self, best: Tried) -> Tried:
         kinds: list[Callable[[Sampler, Dataset], Iterator[Card]]] = [_modes, _grids]

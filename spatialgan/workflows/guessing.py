@@ -77,8 +77,7 @@ def _guessed(missing: MissingCardError, dataset: Dataset, progress: Progress) ->
     search = Search(missing.join, dataset, progress)
     start = search.start(missing.about)
     if start is None:
-        reason = search.errors[0] if search.errors else "No choice of the covariates has the channels that it takes."
-        error = MissingCardError(f"{missing} No usual card runs it. {reason}")
+        error = MissingCardError(f"{missing} No usual card runs it. {search.errors[0]}")
         error.about, error.join = missing.about, missing.join
         raise error
     best, elsewhere = search.improved(start), yardsticks(dataset, start.card.shape)[1]

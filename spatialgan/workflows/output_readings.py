@@ -43,6 +43,10 @@ def readings(sampler: Sampler, yardstick: Yardstick) -> Iterator[tuple[Reading, 
         if reading.output.residual_of:
             added = card.model_copy(update={"output": reading.output}).with_output(bands=(), orientation="as-is")
             cells = yardstick.picked(arranged(added, raw, yardstick.tiles, dataset.names))
+            # Any output looks good on top of the coarse field; a residual is one that improves on it.
+            with_it, without = (yardstick.measure(each, reading.output) for each in (cells, cells - picked))
+            if with_it.correlation <= without.correlation:
+                continue
         if counted and (np.abs((values := decode(reading.output, cells[0])) - values.round()) > 1e-3).any():
             rate = reading.output.model_copy(update={"kind": "rate"})
             words = f"{reading.words}, as a Poisson rate"
