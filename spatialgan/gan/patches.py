@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from spatialgan.data.dataset import Dataset
-from spatialgan.data.windows import Window
+from spatialgan.data.windows import Window, block_numbers, block_sum
 from spatialgan.gan.pieces import StratifiedPatches
 from spatialgan.gan.split import Split
 from spatialgan.gan.strata import levels_of
@@ -22,7 +22,9 @@ REACH = 20  # cells between the two of a pair, at most
 RIM = max(REACH, PATCH)
 FEATURE_WINDOW = 256
 RECOGNISABLE = 0.95
-FEATURE_BYTES = 600 * 2**20
+RANGES, FEWEST_OCCUPIED = 32, 200
+HOT_SPOT_SHARE = 0.2  # a range gets at least this many draws for each share of the target that it holds
+FEATURE_BYTES, THINNED_SIDE = 600 * 2**20, 32
 
 
 class Batch(NamedTuple):
@@ -41,7 +43,9 @@ class Patches:
         learnable[scene.valid] |= (
             _recognisably_forbidden(levels[:, scene.valid], scene.forbidden[scene.valid]) & conditional
         )
-        kept = _within_memory(learnable & (split.training | split.validation), network.first.in_features)
+        wanted = learnable & (split.training | split.validation)
+        kept, chances = _within_memory(wanted, scene.total, network.first.in_features)
+        stands_for = dataset.study.weights / chances
         usable = kept & split.training
 
         # Row 0 of each table is a blank cell, and `places` gives every other cell's row.
@@ -73,10 +77,11 @@ class Patches:
         self._panels = np.append(-1, split.panels[kept])
         self._cells = np.flatnonzero(self._places)
         weights = np.zeros(kept.shape)
-        weights[kept] = _cell_weights(levels[:, kept], dataset.study.weights[kept])
+        weights[kept] = _cell_weights(levels[:, kept], stands_for[kept])
+        weights[kept] *= _hot_spot_leads(scene.covariates[:, kept], scene.total[kept], weights[kept], usable[kept])
         self.validation_weights = weights[kept & split.validation]
         self._reached = np.cumsum(weights[usable])
-        self._sampler = StratifiedPatches(levels, dataset.study.weights * usable)
+        self._sampler = StratifiedPatches(levels, stands_for * usable)
         steps = np.arange(PATCH) - PATCH // 2
         offsets = steps[:, None] * self._places.shape[1] + steps
         self._offsets = np.stack([turn(offsets) for turn in ORIENTATIONS.values()])
@@ -112,14 +117,31 @@ def _cell_weights(levels: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return weights * np.max(leads, 0)
 
 
+def _hot_spot_leads(covariates: np.ndarray, total: np.ndarray, weights: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """How many times more each cell is drawn, so that a narrow range of a covariate which holds much of the target is
+    learned well. It goes by the range and not by the cell's own value, which would bias the model upwards."""
+    leads, counted = np.ones(len(total)), weights * known
+    for cells in covariates:
+        bins = np.digitize(cells, np.linspace(cells.min(), cells.max(), RANGES + 1)[1:-1])
+        drawn, held, occupied = (np.bincount(bins, each) for each in (counted, counted * total, known & (total > 0)))
+        wanted = HOT_SPOT_SHARE * held / max(held.sum(), 1e-9) * drawn.sum() / drawn.clip(1e-9)
+        leads = np.maximum(leads, np.where(occupied >= FEWEST_OCCUPIED, wanted, 1)[bins])
+    return leads
+
+
 def _recognisably_forbidden(levels: np.ndarray, forbidden: np.ndarray) -> np.ndarray:
     """Forbidden cells teach 'nothing here' only where a covariate marks them; others would thin out lookalikes."""
     shares = [(np.bincount(level, forbidden) / np.bincount(level).clip(1))[level] for level in levels]
     return np.max(shares, 0) >= RECOGNISABLE
 
 
-def _within_memory(wanted: np.ndarray, features: int) -> np.ndarray:
-    """Thin the cells out by whole squares if their features would not fit."""
+def _within_memory(wanted: np.ndarray, total: np.ndarray, features: int) -> tuple[np.ndarray, np.ndarray | float]:
+    """Thin the cells out by whole squares if their features would not fit. Returns them with their chances of staying,
+    which go half by area and half by the target."""
     share = FEATURE_BYTES / (2 * features * wanted.sum())
-    chosen = np.random.default_rng(0).random([size // 32 + 1 for size in wanted.shape]) < share
-    return wanted & chosen.repeat(32, 0).repeat(32, 1)[: wanted.shape[0], : wanted.shape[1]]
+    if share >= 1:
+        return wanted, 1.0
+    cells, held = (block_sum(each, THINNED_SIDE) for each in (wanted * 1.0, total * wanted))
+    chances = np.minimum(1, share / 2 * (1 + held / held.sum() * cells.sum() / cells.clip(1)))
+    squares = block_numbers(wanted.shape, THINNED_SIDE)
+    return wanted & (np.random.default_rng(0).random(chances.size) < chances.ravel())[squares], chances.ravel()[squares]

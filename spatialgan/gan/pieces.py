@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from spatialgan.gan.discriminator import ProjectionDiscriminator
@@ -15,6 +15,7 @@ from spatialgan.gan.discriminator import ProjectionDiscriminator
 __all__ = [
     "ProjectionDiscriminator",
     "StratifiedPatches",
+    "WithNoise",
     "crps_loss",
     "mask_forbidden",
     "masked_mean",
@@ -83,6 +84,25 @@ def mask_forbidden(sample: Tensor, forbidden: Tensor, empty: float = 0.0) -> Ten
     Apply it to real and generated patches alike, and again when generating. Unlike a product, it clears NaN too.
     """
     return torch.where(forbidden != 0, empty, sample)
+
+
+class WithNoise(nn.Module):
+    """Gives `generator` fresh noise as `planes` more input channels, in grains of 1, 4, 16, ... cells.
+
+    Dropout alone seldom gives enough variation, and never at a large scale.
+    """
+
+    def __init__(self, generator: nn.Module, planes: int = 3) -> None:
+        super().__init__()
+        self.generator, self.planes = generator, planes
+
+    def forward(self, condition: Tensor) -> Tensor:
+        (count, _, rows, columns), parts = condition.shape, [condition]
+        for grain in (4**plane for plane in range(self.planes)):
+            knots = torch.randn(count, 1, rows // grain + 2, columns // grain + 2).to(condition)
+            noise = functional.interpolate(knots, scale_factor=float(grain), mode="bicubic")
+            parts.append(noise[..., grain // 2 : grain // 2 + rows, grain // 2 : grain // 2 + columns])
+        return self.generator(torch.cat(parts, 1))
 
 
 class StratifiedPatches:
