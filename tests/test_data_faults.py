@@ -315,6 +315,7 @@ def test_raw_errors_are_put_in_words(tmp_path, monkeypatch):
         (FIELD, "continuous"),
         (280 + 5 * FIELD, "continuous"),
         (np.round(900 + 40 * smooth_field(RANDOM, (40, 48), 12)), "continuous"),
+        (np.round(2800 + 50 * FIELD), "continuous"),
         (np.digitize(FIELD, [-1, 0, 1]), None),
         (np.array([112, 211, 512])[np.digitize(FIELD, [-0.5, 0.5])], None),
         (FIELD > 0, None),
@@ -337,6 +338,7 @@ def test_units_and_colours_tell_the_kind(tmp_path):
     assert load(tmp_path, None).target.kind == "continuous"
     Image.fromarray(RANDOM.integers(0, 256, (40, 48, 3), "uint8")).save(tmp_path / "photo.png")
     assert load(tmp_path, target={"path": "photo.png"}).bands == ("red", "green", "blue")
+    assert load(tmp_path, RANDOM.integers(0, 256, (3, 40, 48), "uint8")).target.kind == "continuous"
     Image.fromarray(np.array([[255, 0, 0], [0, 0, 255]], "uint8")[1 * (FIELD > 0)]).save(tmp_path / "drawn.png")
     with pytest.raises(OpenQuestionError, match="only 2 colours"):
         load(tmp_path, target={"path": "drawn.png"})

@@ -1,5 +1,6 @@
 """One planted stack, saved in every layout, must be read as the same cells."""
 
+import json
 import pickle
 
 import h5py
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 import torch
 import xarray as xr
+import zarr
 from PIL import Image
 
 import spatialgan
@@ -86,6 +88,12 @@ def saved(way, folder, name, cells):
             path = folder / f"{name}_*.nc"
         case "zarr" | "zarr 2":
             array.to_zarr(path, consolidated=False, zarr_format=2 if "2" in way else 3)
+        case "zarr array":
+            zarr.save_array(path, cells)
+        case "zarr group":
+            zarr.save_group(path, fields=cells, zarr_format=2)
+        case "nc numbered from 1":
+            array.assign_coords(lat=np.arange(len(array.lat)) + 1, lon=np.arange(len(array.lon)) + 1).to_netcdf(path)
         case "grib":
             write_grib(path, cells)
         case "h5":
@@ -123,6 +131,7 @@ def saved(way, folder, name, cells):
     [
         *("nc", "nc 3, packed", "nc in another order", "nc with 2-D coordinates", "nc by months", "nc in parts"),
         *("nc with a 360-day calendar", "zarr", "zarr 2", "grib", "h5", "npy", "npy with bands last", "npz"),
+        *("zarr array", "zarr group", "nc numbered from 1"),
         *("npz compressed", "pt", "tif with a band a scene", "tif tiles", "png tiles"),
     ],
 )
@@ -206,6 +215,23 @@ def test_no_pickle_is_run(tmp_path, name):
     with pytest.raises(DataError, match="no pickle is run"):
         load(tmp_path, {"path": name}, {"path": name})
     assert not (tmp_path / "ran").exists()
+
+
+def test_no_pickle_in_a_zarr_store_is_run(tmp_path):
+    store = tmp_path / "a.zarr"
+    labelled(TARGET).to_zarr(store, consolidated=False, zarr_format=2, encoding={"t": {"compressors": None}})
+    described = json.loads((store / "t" / ".zarray").read_text())
+    (store / "t" / ".zarray").write_text(json.dumps(described | {"filters": [{"id": "pickle"}]}))
+    (store / "t" / "0.0.0").write_bytes(pickle.dumps(Touch(tmp_path / "ran")))
+    with pytest.raises(DataError, match="no pickle is run"):
+        load(tmp_path, {"path": "a.zarr"}, {"path": "a.zarr"})
+    assert not (tmp_path / "ran").exists()
+
+
+def test_time_steps_can_still_be_bands(tmp_path):
+    target = saved("nc", tmp_path, "fine", TARGET) | {"axes": ["band", "row", "column"]}
+    dataset = load(tmp_path, target, {"path": "fine.nc", "band": 2})
+    np.testing.assert_array_equal(everything(dataset)[0], TARGET[None])
 
 
 @pytest.mark.parametrize("way", ["legend", "no legend", "jpeg", "own palettes", "one palette"])

@@ -9,6 +9,7 @@ from spatialgan.data.readers.base import About
 from spatialgan.data.targets import TargetKind
 
 MOST_CLASSES = 60
+BRIGHT = 25
 PATCHY = 0.4  # how much oftener than by chance neighbours are equal: about 0.05 for counts, 0.7 for land use
 COUNTED_UNITS = r"|1|-|none|unknown|n|numbers?|counts?.*|people.*|persons?.*|inhabitants.*|individuals.*|events.*"
 MEASURED_UNITS = r"k|kelvin|(°|deg(rees?)?[_ ]?)?(c|f|celsius)|[mck]?m([ /].*)?|met(er|re)s?|%|percent|h?pa|dbz?"
@@ -57,6 +58,8 @@ def infer_kind(parts: Sequence[np.ndarray], about: About) -> tuple[TargetKind | 
         if colours := flat_colours(parts):
             return None, f"is a picture in only {len(colours)} colours, which may be classes"
         return "continuous", "it is a picture"
+    if about.dtype == "uint8" and len(about.bands) == 3 and values.size and np.median(values) > BRIGHT:
+        return "continuous", "it has three bright bands of bytes, as a picture does"
     if not re.fullmatch(COUNTED_UNITS, units, re.IGNORECASE) and values.size and (values != values.round()).any():
         return "continuous", f"it is measured in {units}"
     if not values.size or values.min() == values.max():
@@ -81,7 +84,7 @@ def infer_kind(parts: Sequence[np.ndarray], about: About) -> tuple[TargetKind | 
     if whole:
         # Chance alone makes neighbouring counts differ by about the root of their mean.
         first, second = _neighbours(parts)
-        smooth = len(first) and ((first - second) ** 2).mean() / 2 < values.mean() / 20
+        smooth = len(first) and ((first - second) ** 2).mean() / 2 < values.mean() / 2
         if smooth and not rises_from_zero:
             return "continuous", "it is far from 0 and smoother than counts can be"
         return "count", "it holds whole numbers, none negative"

@@ -59,12 +59,12 @@ def _expected(dataset: Dataset) -> Expected:
 def open_sample_file(path: Path, dataset: Dataset) -> Reader:
     refuse_stand_in(path, DataError)
     suffix = path.suffix.lower()
+    if array_files.is_array_file(path):
+        files = {name: ArrayFile.open(path, name) for name in array_files.variables_in(path)}
+        return _plain(_choose(files, path.name, dataset), path.name, dataset)
     if suffix in labelled_files.SUFFIXES:
         arrays = {name: labelled_files.open_variable(path, name) for name in labelled_files.variables_in(path)}
         return _labelled(_choose(arrays, path.name, dataset), path.name, dataset, from_file=True)
-    if suffix in array_files.SUFFIXES:
-        files = {name: ArrayFile.open(path, name) for name in array_files.variables_in(path)}
-        return _plain(_choose(files, path.name, dataset), path.name, dataset)
     if suffix not in (*rasters.SUFFIXES, *pictures.SUFFIXES):
         raise DataError(f"{path.name} is not a file of samples; save them as one of {', '.join(SAMPLE_SUFFIXES)}.")
     reader = open_file(path, Wanted())

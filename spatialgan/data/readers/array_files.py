@@ -70,6 +70,8 @@ def variables_in(path: Path) -> list[str]:
         match path.suffix.lower():
             case ".npy":
                 return [""]
+            case ".zarr":
+                return list(zarr_arrays(path))
             case ".npz":
                 with zipfile.ZipFile(path) as archive:
                     return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
@@ -82,7 +84,36 @@ def _array(path: Path, variable: str | None) -> Any:
             return npy.open_memmap(path, "r")
         case ".npz":
             return _member(path, f"{variable}.npy")
+        case ".zarr":
+            return zarr_arrays(path)[variable or ""]
     return _tensors(path)[variable or ""]
+
+
+def is_array_file(path: Path) -> bool:
+    """Also a Zarr store that names no dimensions, which xarray refuses."""
+    if path.suffix.lower() != ".zarr":
+        return path.suffix.lower() in SUFFIXES
+    with _reading(path):
+        arrays = zarr_arrays(path)
+    named = (
+        "_ARRAY_DIMENSIONS" in each.attrs or getattr(each.metadata, "dimension_names", None) for each in arrays.values()
+    )
+    return "" in arrays or not any(named)
+
+
+def zarr_arrays(path: Path) -> dict[str, Any]:
+    import zarr
+
+    root = zarr.open(path, mode="r")
+    if isinstance(root, zarr.Group):
+        root = zarr.open_group(path, mode="r", use_consolidated=False)
+    members = root.members(max_depth=None) if isinstance(root, zarr.Group) else [("", root)]
+    arrays = {name: member for name, member in members if isinstance(member, zarr.Array)}
+    for name, array in arrays.items():
+        described = {key: value for key, value in array.metadata.to_dict().items() if key != "attributes"}
+        if "pickle" in str(described).lower():
+            raise DataError(f"In {path.name}, '{name}' is pickled, and no pickle is run; save it as numbers.")
+    return arrays
 
 
 def _member(path: Path, name: str) -> np.ndarray:

@@ -249,8 +249,11 @@ def _grid(array: "xr.DataArray", name: str, coordinates: dict[Axis, Coordinate],
     said = " ".join([y.name, *(str(y.attributes.get(key)) for key in ("units", "standard_name"))]).lower()
     if not crs and re.search(r"degrees?[_ ]?n|(^| )lat", said) and np.abs(y.values).max() <= 90.001:
         crs = CRS.from_epsg(4326)
-    numbered = all(np.array_equal(each.values, np.arange(len(each.values))) for each in (y, x))  # type: ignore[arg-type]
-    if numbered and not (y.attributes or mappings):
+    numbered = any(
+        all(np.array_equal(each, start + np.arange(len(each))) for each in (y.values, x.values))
+        for start in (0, 0.5, 1)
+    )
+    if numbered and not (crs and (y.attributes or mappings)):
         return Grid.unlocated(height, width)
     in_km = crs and crs.is_projected and str(x.attributes.get("units")).lower().startswith(("km", "kilomet"))
     factor = 1000 / crs.linear_units_factor[1] if crs and in_km else 1

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from spatialgan.data.readers.array_files import zarr_arrays
 from spatialgan.data.readers.stacks import choose_variable
 from spatialgan.errors import DataError, first_line
 
@@ -94,7 +95,7 @@ def _groups(path: Path) -> dict[str, "xr.Dataset"]:
         apart = len(set(names)) < len(names)
         return {str(number + 1) if apart else "/" * number: part for number, part in enumerate(parts)}
     if kind == "Zarr":
-        _refuse_pickled_zarr(path)
+        zarr_arrays(path)  # refuses pickles
         options |= {"engine": "zarr", "consolidated": False}
     else:
         _refuse_linked_hdf5(path)
@@ -117,16 +118,6 @@ def _with_dates(group: "xr.Dataset") -> "xr.Dataset":
             if dates.dtype != variable.dtype:
                 group.coords[name] = dates.load()
     return group
-
-
-def _refuse_pickled_zarr(path: Path) -> None:
-    import zarr
-
-    for name, member in zarr.open_group(path, mode="r", use_consolidated=False).members(max_depth=None):
-        if isinstance(member, zarr.Array):
-            described = {key: value for key, value in member.metadata.to_dict().items() if key != "attributes"}
-            if "pickle" in str(described).lower():
-                raise DataError(f"In {path.name}, '{name}' is pickled, and no pickle is run; save it as numbers.")
 
 
 def _refuse_linked_hdf5(path: Path) -> None:

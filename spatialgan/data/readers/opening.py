@@ -26,20 +26,19 @@ PROBED_TILES = 32
 
 def variables_in(path: Path) -> list[str]:
     """The names to choose from with `variable`; none if the format has no names."""
-    suffix = path.suffix.lower()
-    if suffix in labelled_files.SUFFIXES:
-        return labelled_files.variables_in(path)
-    return [name for name in array_files.variables_in(path) if name] if suffix in array_files.SUFFIXES else []
+    if array_files.is_array_file(path):
+        return [name for name in array_files.variables_in(path) if name]
+    return labelled_files.variables_in(path) if path.suffix.lower() in labelled_files.SUFFIXES else []
 
 
 def open_file(path: Path, wanted: Wanted) -> Reader:
     refuse_stand_in(path, DataError)
     suffix = path.suffix.lower()
-    if suffix in labelled_files.SUFFIXES:
-        return labelled_stack(labelled_files.open_variable(path, wanted.variable), path.name, wanted, from_file=True)
-    if suffix in array_files.SUFFIXES:
+    if array_files.is_array_file(path):
         array = ArrayFile.open(path.absolute(), wanted.variable)
         return plain_stack(array, path.name, replace(wanted, variable=array.variable), array.dtype, lazy=True)
+    if suffix in labelled_files.SUFFIXES:
+        return labelled_stack(labelled_files.open_variable(path, wanted.variable), path.name, wanted, from_file=True)
     if suffix in TABLE_SUFFIXES:
         from spatialgan.data.readers.scene_tables import open_column
 
