@@ -7,11 +7,11 @@ import torch
 from scipy import ndimage
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import PoissonRegressor
+from spatialgan.diagnostics.ground import tile_windows
 from torch.nn import functional
 
 from benchmarks.pix2pix import PatchGan, UNet
 from spatialgan.data.windows import Window, paste
-from spatialgan.diagnostics.ground import tile_windows
 from spatialgan.gan.blueprint import design_card
 from spatialgan.gan.settings import TrainSettings
 from spatialgan.gan.trainer import Trainer

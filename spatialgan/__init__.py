@@ -10,6 +10,7 @@ _HOMES = {
     "Card": "models.card",
     "Dataset": "data.dataset",
     "Diagnosis": "diagnostics.diagnosis",
+    "Finding": "diagnostics.findings",
     "SpatialGanError": "errors",
     "Thresholds": "diagnostics.thresholds",
     "Workers": "workflows.executor",
@@ -20,6 +21,7 @@ _HOMES = {
     "dataset_from_pairs": "data.arrays",
     "diagnose": "workflows.triage",
     "example": "workflows.demo",
+    "diagnose_ensemble": "workflows.triage",
     "export": "models.loading",
     "generate": "generation.region",
     "load_dataset": "data.loading",
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
     from spatialgan.data.loading import load_dataset as load_dataset
     from spatialgan.diagnostics.data.readiness import check as check
     from spatialgan.diagnostics.diagnosis import Diagnosis as Diagnosis
+    from spatialgan.diagnostics.findings import Finding as Finding
     from spatialgan.diagnostics.thresholds import Thresholds as Thresholds
     from spatialgan.errors import SpatialGanError as SpatialGanError
     from spatialgan.gan.loop import train as train
@@ -52,6 +55,7 @@ if TYPE_CHECKING:
     from spatialgan.workflows.executor import Workers as Workers
     from spatialgan.workflows.triage import assert_healthy as assert_healthy
     from spatialgan.workflows.triage import diagnose as diagnose
+    from spatialgan.workflows.triage import diagnose_ensemble as diagnose_ensemble
     from spatialgan.workflows.triage import triage as triage
 
 

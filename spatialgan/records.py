@@ -18,6 +18,11 @@ def no_progress(share: float, doing: str) -> None:
     """The default for callers that show no progress."""
 
 
+def part_of(progress: Progress, start: float, stop: float) -> Progress:
+    """For one stage of a longer job."""
+    return lambda share, doing: progress(start + (stop - start) * share, doing)
+
+
 class Result(BaseModel):
     """A measurement. NaN stands for 'cannot be measured' and survives saving."""
 

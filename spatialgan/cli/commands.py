@@ -37,13 +37,6 @@ WorkerCount = Annotated[int | None, Option("--workers", min=1, help="Local proce
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run the jobs on this Dask cluster.")]
 
 
-def _require_new(overwrite: bool, *paths: Path | None) -> None:
-    from spatialgan.storage import require_new
-
-    for path in filter(None, paths):
-        require_new(path, overwrite)
-
-
 def _this_command() -> str:
     return shlex.join(["spatialgan", *sys.argv[1:]])
 
@@ -156,9 +149,13 @@ def train(
 def diagnose(
     models: Annotated[list[Path], Argument(metavar="MODEL_OR_FOLDER...")],
     data: Data,
+    ensemble: Annotated[bool, Option("--ensemble", help="The files hold saved samples, not models.")] = False,
     card: Card = None,
     factory: Factory = None,
     seed: Seed = 0,
+    seconds: Annotated[
+        float | None, Option(min=1, help="The time budget for running one model; by default 120.")
+    ] = None,
     as_json: Json = False,
     report: Report = None,
     observed_maps: ObservedMaps = False,
@@ -170,12 +167,13 @@ def diagnose(
 ) -> None:
     """Give one verdict per model, worst first."""
     from spatialgan.cli import terminal
-    from spatialgan.storage import write_whole
+    from spatialgan.storage import require_new, write_whole
     from spatialgan.workflows.exports import diagnoses_csv, diagnoses_json
     from spatialgan.workflows.history import histories
 
-    _require_new(overwrite, report, csv, save_fix)
     dataset = spatialgan.load_dataset(data)
+    inputs = [*dataset.files, card, *(model for model in models if not model.is_dir())]
+    report, csv, save_fix = (path and require_new(path, overwrite, inputs) for path in (report, csv, save_fix))
     with terminal.progress_bar() as progress:
         found = spatialgan.triage(
             models,
@@ -183,13 +181,16 @@ def diagnose(
             card=card,
             factory=factory,
             seed=seed,
+            thresholds=spatialgan.Thresholds(seconds=seconds) if seconds else spatialgan.Thresholds(),
             workers=spatialgan.Workers(workers, scheduler),
             progress=progress,
+            ensemble=ensemble,
+            cache=True,
         )
     for skipped in found.passed_over:
         terminal.note(f"Passed over {skipped.model}: {skipped.reason}")
     if not found.diagnoses:
-        raise ModelError("None of these files is a generator.")
+        raise ModelError(f"None of these files {'holds samples' if ensemble else 'is a generator'}.")
     for draft, model in {each.draft_card: each.model for each in found.diagnoses if each.draft_card}.items():
         terminal.note(f"# A draft card for {model}. Check every value against how it was trained.\n{draft}")
     if as_json:
@@ -197,6 +198,8 @@ def diagnose(
     else:
         for each in found.diagnoses:
             terminal.show_diagnosis(each, in_full=len(found.diagnoses) == 1)
+        if len(found.diagnoses) > 1:
+            terminal.say(found.finding)
         for history in histories(found.diagnoses):
             terminal.say(f"{history.run}: {history.finding}")
     if csv:
@@ -237,9 +240,10 @@ def compare(
     """Train and diagnose the arrangements for equal numbers of steps."""
     from spatialgan.cli import terminal
     from spatialgan.plots.tables import group_rows
+    from spatialgan.storage import require_new
 
-    _require_new(overwrite, report)
     data = spatialgan.load_dataset(dataset)
+    report = report and require_new(report, overwrite, data.files)
     with terminal.progress_bar() as progress:
         found = spatialgan.compare(
             data,
@@ -249,6 +253,7 @@ def compare(
             paired_weight=paired_weight,
             workers=spatialgan.Workers(workers, scheduler),
             progress=progress,
+            cache=True,
         )
     if as_json:
         print(json.dumps(found.as_json()))

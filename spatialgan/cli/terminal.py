@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.table import Table
 
 from spatialgan.diagnostics.diagnosis import Diagnosis
+from spatialgan.diagnostics.findings import Finding
 from spatialgan.diagnostics.verdicts import labelled
 from spatialgan.plots import tables
 from spatialgan.records import Progress
@@ -70,18 +71,36 @@ def stop_on_interrupt() -> Iterator[Callable[[], bool]]:
             signal.signal(number, handler)
 
 
+def _show_finding(finding: Finding) -> None:
+    of_band = f" [{finding.band}]" if finding.band else ""
+    if finding.explained_by:
+        say(f"    It explains {finding.kind}{of_band}: {finding.summary}")
+        return
+    say(f"\n{finding.severity.capitalize()}, {finding.kind}{of_band}: {finding.summary}")
+    lines = {"Size": finding.size, "Cause": finding.cause, "Remedy": finding.remedy}
+    say("\n".join(f"  {name}: {text}" for name, text in lines.items() if text))
+
+
 def show_diagnosis(diagnosis: Diagnosis, in_full: bool) -> None:
     say(f"{diagnosis.model}: {labelled(diagnosis.verdict)}")
     if not in_full:
-        say(f"  {diagnosis.evidence[0]}\n  Next: {diagnosis.next_action}")
-    else:
-        say("\n  ".join([diagnosis.finding, *diagnosis.evidence]))
-        say(f"Cause: {diagnosis.advice.cause}\nRemedy: {diagnosis.advice.remedy}")
-    if in_full and diagnosis.conditioning:
-        found = diagnosis.conditioning
+        kinds = dict.fromkeys(fault.kind for fault in diagnosis.faults)
+        say(
+            f"  {diagnosis.finding}"
+            + f"\n  Faults: {', '.join(kinds)}" * bool(kinds)
+            + f"\n  Next: {diagnosis.next_action}"
+        )
+        return
+    if not diagnosis.faults:
+        say(f"{diagnosis.finding}\n{diagnosis.advice.cause} {diagnosis.advice.remedy}")
+    for finding in diagnosis.findings:
+        _show_finding(finding)
+    if conditioning := diagnosis.conditioning:
+        say(f"\nShape: {labelled(diagnosis.shape)}")
         for rows in (
-            tables.covariate_rows(found),
-            tables.rare_class_rows(found),
+            tables.covariate_rows(conditioning),
+            tables.rare_class_rows(conditioning),
+            tables.score_rows(diagnosis.scores),
             tables.article_rows(diagnosis),
             tables.check_rows(diagnosis.checks),
         ):

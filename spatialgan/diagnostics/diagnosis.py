@@ -1,64 +1,67 @@
 """A model's whole diagnosis."""
 
+import html
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from spatialgan.data.dataset import Dataset
-from spatialgan.diagnostics.advice import Advice, advise
-from spatialgan.diagnostics.checks import Check, run_checks
-from spatialgan.diagnostics.conditioning import Conditioning, Trial, run_trial
-from spatialgan.diagnostics.datapath import DataPathFix, find_fix
-from spatialgan.diagnostics.ground import Ground, all_ground, unseen_ground
-from spatialgan.diagnostics.novelty import novelty_notes
+from spatialgan.data.samples import SavedSamples
+from spatialgan.diagnostics.conditioning.shape import Conditioning
+from spatialgan.diagnostics.data_path.fix import DataPathFix, find_fix
+from spatialgan.diagnostics.drawing import draw_ensemble, saved_ensemble
+from spatialgan.diagnostics.ensemble import Ensemble
+from spatialgan.diagnostics.findings import Finding
+from spatialgan.diagnostics.remedies import Advice, advise, advise_without_fault
+from spatialgan.diagnostics.scores import Scores, measure_scores
+from spatialgan.diagnostics.suite import CHECKS, assess, ranked
 from spatialgan.diagnostics.thresholds import DEFAULT_THRESHOLDS, Thresholds
-from spatialgan.diagnostics.verdicts import VERDICTS, Verdict
+from spatialgan.diagnostics.verdicts import VERDICTS, Shape, Verdict, labelled, verdict_of
 from spatialgan.errors import ModelError
 from spatialgan.models.card import Card
 from spatialgan.models.sampler import Sampler
-from spatialgan.records import Progress, Result, no_progress
-from spatialgan.stats.arithmetic import one_blas_thread, ratio
-
-FEWEST_HELD_OUT_BLOCKS, FEWEST_EFFECTIVE_CELLS = 12, 100
-HIDDEN_SHARE = 0.1  # of the mean elsewhere
+from spatialgan.records import Progress, Result, no_progress, part_of
+from spatialgan.stats.arithmetic import on_one_thread
 
 
 class Diagnosis(Result):
     model: str
     dataset: str
-    verdict: Verdict
-    evidence: tuple[str, ...]
-    advice: Advice
+    verdict: Verdict  # healthy only if there is no fault
+    shape: Shape  # how the output follows the condition and the noise
+    findings: tuple[Finding, ...] = ()  # all that is wrong: faults, the root cause first, and then notes
+    checks: tuple[Finding, ...] = ()  # the other diagnostics' answers: undecided, sound or skipped
+    scores: Scores = Scores()
     failed_checks: tuple[str, ...] = ()
     data_path_fix: DataPathFix | None = None
+    advice: Advice  # for the root cause
     conditioning: Conditioning | None = None
-    checks: tuple[Check, ...] = ()
     assumptions: tuple[str, ...] = ()
     step: int | None = None
     training: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
     card: Card | None = None
     draft_card: str | None = None  # for an external model that has none
+    from_samples: bool = False
     model_hash: str = ""
     seed: int = 0
     thresholds: Thresholds = DEFAULT_THRESHOLDS
 
     @property
     def ok(self) -> bool:
-        return self.verdict == "healthy" and not self.failed_checks and not self.data_path_fix
+        return self.verdict == "healthy"
+
+    @property
+    def faults(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.is_fault)
 
     @property
     def finding(self) -> str:
-        """The answer in one plain sentence."""
-        finding = VERDICTS[self.verdict].finding
-        if self.verdict == "healthy" and self.failed_checks:
-            return f"{finding[:-1]}, but it fails other checks: {', '.join(self.failed_checks)}."
-        return finding
+        """The answer in plain words."""
+        return self.faults[0].summary if self.faults else VERDICTS[self.verdict].finding
 
     @property
     def next_action(self) -> str:
-        if self.verdict == "healthy" and self.failed_checks and not self.data_path_fix:
-            return f"Look at the failed checks: {', '.join(self.failed_checks)}."
         return self.advice.remedy
 
     @property
@@ -75,105 +78,135 @@ class Diagnosis(Result):
         return self.training | {"step": self.step} | card | inputs | output
 
     @property
-    def severity(self) -> tuple[int, int]:
-        """Sorts the worst first."""
-        return list(VERDICTS).index(self.verdict), -len(self.failed_checks)
-
-
-def broken(model: str, dataset: Dataset, error: ModelError, **known: Any) -> Diagnosis:
-    advice = Advice(cause=str(error), remedy=VERDICTS["broken"].usual_remedy)
-    return Diagnosis(
-        model=model, dataset=dataset.name, verdict="broken", evidence=(str(error),), advice=advice, **known
-    )
-
-
-def _is_enough(ground: Ground) -> bool:
-    """Where a few cells hold most of the target, resampling cannot show what a missing one would have changed."""
-    effective_cells = float(ratio(ground.observed.sum() ** 2, np.square(ground.observed).sum()))
-    return ground.block_count >= FEWEST_HELD_OUT_BLOCKS and (
-        effective_cells >= FEWEST_EFFECTIVE_CELLS or not ground.dataset.target
-    )
-
-
-def best_trial(
-    generator: Sampler, dataset: Dataset, seed: int, thresholds: Thresholds, progress: Progress = no_progress
-) -> tuple[Trial, str]:
-    """A trial on held-out ground if that can decide, otherwise on all of it; and a sentence that says which."""
-    generator.require_fit(dataset)
-    progress(0.02, "Reading the data")
-    held_out = unseen_ground(generator, dataset)
-    first = None
-    if held_out and _is_enough(held_out):
-        first = run_trial(generator, held_out, seed, thresholds, progress)
-        if first.conditioning.verdict != "inconclusive" or not dataset.target:
-            return first, f"Judged on {first.conditioning.cells:,} cells that the model never saw in training."
-    trial = run_trial(generator, all_ground(generator, dataset), seed, thresholds, progress, first)
-    if generator.record or generator.card.training_region:
-        return trial, "The held-out ground was too little to decide, so these results include training cells."
-    return trial, "The card gives no training_region, so these results may be in-sample."
-
-
-@one_blas_thread
-def diagnose_generator(
-    generator: Sampler,
-    dataset: Dataset,
-    seed: int = 0,
-    thresholds: Thresholds = DEFAULT_THRESHOLDS,
-    progress: Progress = no_progress,
-    on_verdict: Callable[[Conditioning], None] | None = None,
-) -> Diagnosis:
-    """`on_verdict` hears the verdict as soon as it stands, before the other checks and the search for a fix."""
-    known: dict[str, Any] = {
-        "card": generator.card,
-        "step": generator.step,
-        "model_hash": generator.fingerprint,
-        "seed": seed,
-        "thresholds": thresholds,
-    }
-    try:
-        trial, where = best_trial(generator, dataset, seed, thresholds, progress)
-        if on_verdict:
-            on_verdict(trial.conditioning)
-        progress(0.72, "Running the other checks")
-        checks = run_checks(trial, seed, thresholds)
-        found_wanting = trial.conditioning.verdict != "healthy" or any(check.passed is False for check in checks)
-        fix = find_fix(_on_all_ground(trial), found_wanting, seed, thresholds, progress)
-    except ModelError as error:
-        return broken(generator.name, dataset, error, **known)
-    found = trial.conditioning
-    leading = found.leading
-    about_condition = [leading, *(each for each in found.covariates if each is not leading and each.votes != "no")]
-    evidence = [f"{each.name}: {each.evidence}" for each in about_condition]
-    evidence.insert(0 if found.verdict == "collapsed" else len(evidence), found.noise_evidence)
-    training = generator.record.settings | {"trained on": generator.record.dataset} if generator.record else {}
-    if (
-        generator.masks
-        and checks[0].generated
-        and checks[0].generated[0] > HIDDEN_SHARE * found.leading.response.generated.overall
-    ):
-        evidence.insert(
-            1, f"Only its mask keeps forbidden cells empty: before it they get {checks[0].generated[0]:.2g} each."
+    def merit(self) -> tuple[bool, int, float]:
+        """Sorts the best last: by faults, and then by skill."""
+        return (
+            self.verdict != "broken",
+            -2 * len(self.faults) - (not self.ok),
+            float(np.nan_to_num(self.scores.skill, nan=-np.inf)),
         )
-    made = [generator.record.note] if generator.record and generator.record.note else []
+
+    def __repr__(self) -> str:
+        return f"<Diagnosis of {self.model}: {self.verdict}. {self.finding}>"
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        rows = [
+            ("", "", "finding", "remedy"),
+            *((each.severity, each.kind, each.summary, each.remedy) for each in self.findings),
+        ]
+        cells = ("".join(f"<td style='text-align:left'>{html.escape(cell)}</td>" for cell in row) for row in rows)
+        table = f"<table><tr>{'</tr><tr>'.join(cells)}</tr></table>" if self.findings else ""
+        headline = html.escape(f"{self.model}: {labelled(self.verdict)}")
+        return f"<p><b>{headline}</b><br>{html.escape(self.finding)}<br>{html.escape(self.next_action)}</p>{table}"
+
+
+def broken(model: str, dataset: Dataset, error: Exception, **known: Any) -> Diagnosis:
+    advice = Advice(cause=str(error), remedy=VERDICTS["broken"].usual_remedy)
+    finding = Finding(
+        kind="broken", severity="fault", summary=str(error), cause=VERDICTS["broken"].usual_cause, remedy=advice.remedy
+    )
     return Diagnosis(
-        model=generator.name,
-        dataset=dataset.name,
-        verdict=found.verdict,
-        evidence=tuple(evidence),
-        advice=advise(generator, found, fix),
-        failed_checks=tuple(check.name for check in checks if check.passed is False),
+        model=model, dataset=dataset.name, verdict="broken", shape="broken", findings=(finding,), advice=advice, **known
+    )
+
+
+def _where(ensemble: Ensemble, conditioning: Conditioning) -> list[str]:
+    evaluation = ensemble.evaluation
+    sampled = (
+        f"The diagnosis rests on a weighted sample of {len(evaluation.places)} tiles, which stands for all the data."
+    )
+    if conditioning.held_out:
+        where = f"The shape and scores are those of {conditioning.cells:,} cells that the model never saw in training."
+    elif evaluation.training:
+        where = "The held-out area was too small to decide, so these results include training cells."
+    elif ensemble.sampler:
+        where = "The card gives no training_region, so these results may be in-sample."
+    else:
+        where = "Saved samples do not say what the model was trained on, so these results may be in-sample."
+    return [where, *[sampled] * evaluation.sampled]
+
+
+def _diagnose(
+    ensemble: Ensemble,
+    notes: list[str],
+    progress: Progress,
+    on_shape: Callable[[Conditioning], None] | None = None,
+    **known: Any,
+) -> Diagnosis:
+    sampler, thresholds = ensemble.sampler, ensemble.thresholds
+    assessment = assess(ensemble, part_of(progress, 0.35, 0.75), on_shape)
+    conditioning = assessment.conditioning
+    of_path, fix = find_fix(ensemble, assessment, part_of(progress, 0.75, 1))
+    mended = [fault.kind for fault in assessment.faults if fix and fault.kind not in fix.remaining]
+    everything = ranked([of_path, *assessment.findings], thresholds, mended)
+    wrong = [finding for finding in everything if finding.severity in ("fault", "note")]
+    advice = [advise(finding, sampler, conditioning) for finding in wrong]
+    faults = [finding.kind for finding in wrong if finding.is_fault]
+    return Diagnosis(
+        dataset=ensemble.dataset.name,
+        verdict=verdict_of(conditioning.shape, bool(faults)),
+        shape=conditioning.shape,
+        findings=tuple(
+            finding.model_copy(update={"cause": words.cause, "remedy": words.remedy})
+            for finding, words in zip(wrong, advice, strict=True)
+        ),
+        checks=tuple(everything[len(wrong) :]),
+        scores=measure_scores(assessment.scored),
+        failed_checks=tuple(check for check in CHECKS if check in faults),
         data_path_fix=fix,
-        conditioning=found,
-        checks=checks,
-        assumptions=(*made, where, *generator.assumptions, *novelty_notes(generator.card, dataset), *dataset.notes),
-        training=training,
+        advice=advice[0] if faults else advise_without_fault(sampler, conditioning, everything, thresholds),
+        conditioning=conditioning,
+        assumptions=(*notes, *_where(ensemble, conditioning), *ensemble.dataset.notes),
         **known,
     )
 
 
-def _on_all_ground(trial: Trial) -> Trial:
-    """A data-path fault shows on training cells as well, and the search needs all the ground that it can get."""
-    everywhere = all_ground(trial.generator, trial.ground.dataset)
-    if everywhere.windows == trial.ground.windows:
-        return Trial(trial.generator, everywhere, trial.rates, trial.conditioning)
-    return trial
+@on_one_thread
+def diagnose_sampler(
+    sampler: Sampler,
+    dataset: Dataset,
+    seed: int = 0,
+    thresholds: Thresholds = DEFAULT_THRESHOLDS,
+    progress: Progress = no_progress,
+    on_shape: Callable[[Conditioning], None] | None = None,
+) -> Diagnosis:
+    """`on_shape` hears the shape as soon as it is measured. The verdict has to wait for the other diagnostics."""
+    record = sampler.record
+    known: dict[str, Any] = {
+        "card": sampler.card,
+        "step": sampler.step,
+        "model_hash": sampler.fingerprint,
+        "seed": seed,
+        "thresholds": thresholds,
+        "training": record.settings | {"trained on": record.dataset} if record else {},
+    }
+    try:
+        ensemble, cuts = draw_ensemble(sampler, dataset, seed, thresholds, part_of(progress, 0.02, 0.35))
+        notes = [*([record.note] if record and record.note else []), *sampler.assumptions, *cuts]
+        return _diagnose(ensemble, notes, progress, on_shape, model=sampler.name, **known)
+    except ModelError as error:
+        return broken(sampler.name, dataset, error, **known)
+
+
+@on_one_thread
+def diagnose_samples(
+    samples: SavedSamples,
+    dataset: Dataset,
+    seed: int = 0,
+    thresholds: Thresholds = DEFAULT_THRESHOLDS,
+    progress: Progress = no_progress,
+    on_shape: Callable[[Conditioning], None] | None = None,
+) -> Diagnosis:
+    known: dict[str, Any] = {
+        "model_hash": samples.fingerprint,
+        "seed": seed,
+        "thresholds": thresholds,
+        "from_samples": True,
+    }
+    try:
+        ensemble, notes = saved_ensemble(samples, dataset, seed, thresholds, part_of(progress, 0.02, 0.35))
+    except ModelError as error:
+        return broken(samples.name, dataset, error, **known)
+    return _diagnose(ensemble, notes, progress, on_shape, model=samples.name, **known)

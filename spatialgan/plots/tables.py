@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from spatialgan.diagnostics.checks import Check
-from spatialgan.diagnostics.conditioning import Conditioning
+from spatialgan.diagnostics.conditioning.shape import Conditioning
 from spatialgan.diagnostics.data.readiness import Readiness
 from spatialgan.diagnostics.diagnosis import Diagnosis
+from spatialgan.diagnostics.findings import Finding
+from spatialgan.diagnostics.scores import Scores
 from spatialgan.diagnostics.verdicts import labelled
 from spatialgan.plots.style import number
 from spatialgan.workflows.comparison import Entry
@@ -46,17 +47,6 @@ HELP = {
 }
 
 
-ASKS = {
-    "forbidden": "Do forbidden cells stay empty?",
-    "total": "Is the overall amount right?",
-    "histogram": "Are small and large values as common as in the data?",
-    "clustering": "Does it clump as the data does, beyond the covariates?",
-    "correlation": "Do the attributes go together as in the data?",
-    "calibration": "Could the data pass for one more sample?",
-    "copying": "Are the samples new, and not copies of the data?",
-}
-
-
 def passing(passed: bool | None) -> str:
     return {True: "✔ pass", False: "✖ fail", None: "– not run"}[passed]
 
@@ -65,13 +55,13 @@ def covariate_rows(found: Conditioning) -> Rows:
     return [
         {
             "covariate": each.name,
-            "verdict": labelled(each.verdict) if each.votes != "no" else "–",
+            "shape": labelled(each.shape) if each.votes != "no" else "–",
             "votes": each.votes,
             "gain": f"{number(each.response.gain)} ({' to '.join(map(number, each.response.gain_interval))})"
             if each.response.observed
             else "–",
             "amplitude": number(each.response.amplitude),
-            "sweep gain": number(each.sweep.gain),
+            "sweep gain": number(each.sweep.gain) if each.sweep else "–",
             "judged at": each.judged_at,
         }
         for each in found.covariates
@@ -79,10 +69,10 @@ def covariate_rows(found: Conditioning) -> Rows:
 
 
 def article_rows(diagnosis: Diagnosis) -> Rows:
-    forbidden = next(check for check in diagnosis.checks if check.name == "forbidden")
+    forbidden = next((each for each in (*diagnosis.findings, *diagnosis.checks) if each.kind == "forbidden"), None)
     mean = "–"
-    if forbidden.generated:
-        mean = f"{forbidden.generated[-1]:.3g} {passing(forbidden.generated[-1] < diagnosis.thresholds.forbidden_mean)}"
+    if forbidden and forbidden.size:
+        mean = f"{forbidden.size.value:.3g} {passing(forbidden.size.value < diagnosis.thresholds.forbidden_mean)}"
     return [
         {
             "covariate": each.name,
@@ -93,6 +83,7 @@ def article_rows(diagnosis: Diagnosis) -> Rows:
             "forbidden mean": mean,
         }
         for each in (diagnosis.conditioning.covariates if diagnosis.conditioning else ())
+        if each.article
     ]
 
 
@@ -111,11 +102,21 @@ def rare_class_rows(found: Conditioning) -> Rows:
     ]
 
 
-def check_rows(checks: Sequence[Check]) -> Rows:
-    return [
-        {"check": check.name, "asks": ASKS[check.name], "result": passing(check.passed), "evidence": check.summary}
-        for check in checks
-    ]
+def check_rows(checks: Sequence[Finding]) -> Rows:
+    return [{"check": check.kind, "result": check.severity, "evidence": check.summary} for check in checks]
+
+
+def score_rows(scores: Scores) -> Rows:
+    values = {
+        "CRPS": scores.crps,
+        "CRPS, 4 × 4": scores.crps_4,
+        "CRPS, 16 × 16": scores.crps_16,
+        "skill": scores.skill,
+        "skill over interpolation": scores.skill_over_interpolation,
+        "spread over skill": scores.spread_skill,
+    }
+    row = {name: f"{value:z.3g}" for name, value in values.items() if np.isfinite(value)}
+    return [row] if row else []
 
 
 def readiness_rows(readiness: Readiness) -> Rows:

@@ -15,7 +15,9 @@ from spatialgan.storage import fingerprint, workspace_folder, write_whole
 def code_fingerprint() -> str:
     """Any change to the measuring code retires every stored result."""
     package = Path(__file__).parents[1]
-    sources = sorted(path for part in ("data", "models", "diagnostics") for path in (package / part).rglob("*.py"))
+    sources = sorted(
+        path for part in ("stats", "data", "models", "diagnostics") for path in (package / part).rglob("*.py")
+    )
     return fingerprint(*(path.read_bytes() for path in sources))
 
 

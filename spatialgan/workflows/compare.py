@@ -8,16 +8,16 @@ from typing import Any
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import DatasetLike, load_dataset
 from spatialgan.diagnostics.diagnosis import Diagnosis
-from spatialgan.diagnostics.filtering import Filtering, measure_filtering
 from spatialgan.errors import RunError
 from spatialgan.gan.run import Run, runs_in
 from spatialgan.gan.settings import DEFAULT_STEPS, TrainSettings
 from spatialgan.models.loading import load_model
 from spatialgan.records import Progress, no_progress
-from spatialgan.workflows import cache
+from spatialgan.workflows.cache import remember
 from spatialgan.workflows.comparison import ARRANGEMENTS, SWEEP, UNCONDITIONAL, Comparison, Entry
 from spatialgan.workflows.examination import Examination
 from spatialgan.workflows.executor import Workers, shared
+from spatialgan.workflows.filtering import Filtering, measure_filtering
 
 DEFAULT_SEEDS = 3
 SWEPT_WEIGHTS = (1.0, 4.0, 16.0)
@@ -58,7 +58,9 @@ def assemble(runs: Sequence[Run], diagnoses: Sequence[Diagnosis], dataset: Datas
     blind = next(
         (entry.diagnosis for entry in entries if entry.group == UNCONDITIONAL and entry.diagnosis.conditioning), None
     )
-    return Comparison(entries=entries, filtering=_filtering(blind.model, blind.model_hash, dataset) if blind else None)
+    counts = dataset.target is not None and dataset.target.adds_up
+    filtering = _filtering(blind.model, blind.model_hash, dataset) if blind and counts else None
+    return Comparison(entries=entries, filtering=filtering)
 
 
 @lru_cache(maxsize=8)
@@ -95,8 +97,12 @@ def compare(
     paired_weight: float = 0.0,
     workers: Workers = Workers(),
     progress: Progress = no_progress,
+    cache: bool = False,
 ) -> Comparison:
-    """Train and diagnose the arrangements. Runs that are already in `out` are picked up where they were left."""
+    """Train and diagnose the arrangements. Runs that are already in `out` are picked up where they were left.
+
+    With `cache`, diagnoses are kept in the workspace and used again.
+    """
     data, folder = load_dataset(dataset), Path(out).absolute()
     data.require_target()
     planned = planned_runs(seeds, steps, paired_weight)
@@ -105,13 +111,13 @@ def compare(
         wanted = TrainSettings.checked(**settings)
         if run.exists and run.plan().settings != wanted:
             raise RunError(f"{out} holds a comparison with other settings; choose another folder.")
-    examination = Examination(data)
+    examination = Examination(data, cached=cache)
     jobs = [(examination, run.folder, settings) for run, settings in zip(runs, planned.values(), strict=True)]
     diagnoses = []
     progress(0.0, f"0 of {len(jobs)} runs")
     for done, (index, diagnosis) in enumerate(workers.run(_train_and_diagnose, jobs, seconds_each=steps / 100), 1):
         if diagnosis:
-            cache.remember(examination.key(runs[index].model_path), diagnosis)
+            remember(examination.key(runs[index].model_path), diagnosis)
             diagnoses.append(diagnosis)
         progress(done / len(jobs), f"{done} of {len(jobs)} runs")
     return assemble(runs, diagnoses, data)

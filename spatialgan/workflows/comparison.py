@@ -3,11 +3,11 @@
 from collections import Counter
 from typing import Any
 
+from spatialgan.diagnostics.conditioning.rules import CovariateUse
 from spatialgan.diagnostics.diagnosis import Diagnosis
-from spatialgan.diagnostics.filtering import Filtering
-from spatialgan.diagnostics.rules import CovariateFinding
 from spatialgan.gan.settings import DEFAULT_MISMATCH_WEIGHT
 from spatialgan.records import Result
+from spatialgan.workflows.filtering import Filtering
 
 ARRANGEMENTS: dict[str, dict[str, Any]] = {
     "generator only": {"arrangement": "generator-only"},
@@ -23,6 +23,10 @@ class Entry(Result):
     group: str
     diagnosis: Diagnosis
     metrics: tuple[dict[str, Any], ...] = ()
+
+
+def _outcome(diagnosis: Diagnosis) -> str:
+    return f"flawed ({diagnosis.faults[0].kind})" if diagnosis.verdict == "flawed" else diagnosis.verdict
 
 
 class Comparison(Result):
@@ -50,7 +54,7 @@ class Comparison(Result):
         logs = {name: [entry.metrics for entry in entries] for name, entries in self.groups.items()}
         return logs if any(map(any, logs.values())) else {}
 
-    def findings_for(self, covariate: str) -> dict[str, list[CovariateFinding]]:
+    def findings_for(self, covariate: str) -> dict[str, list[CovariateUse]]:
         measured = {name: [entry.diagnosis.conditioning for entry in entries] for name, entries in self.groups.items()}
         return {
             name: [each for found in results if found for each in found.covariates if each.name == covariate]
@@ -72,7 +76,7 @@ class Comparison(Result):
     @property
     def finding(self) -> str:
         def tally(entries: list[Entry]) -> str:
-            counts = Counter(entry.diagnosis.verdict for entry in entries).most_common()
+            counts = Counter(_outcome(entry.diagnosis) for entry in entries).most_common()
             return ", ".join(
                 f"{verdict} in {count} of {len(entries)}" if len(entries) > 1 else verdict for verdict, count in counts
             )

@@ -15,15 +15,16 @@ def corrected_suffix(diagnosis: Diagnosis) -> str:
     return ".safetensors" if path.is_file() and is_native(path) else ".toml"
 
 
-def save_corrected(diagnosis: Diagnosis, path: str | Path, overwrite: bool = False) -> Path:
+def save_corrected(diagnosis: Diagnosis, path: str | Path, overwrite: bool = False, choice: int = 0) -> Path:
+    """Save the corrected card or, for our own, the model. `choice` counts the fix's alternatives from 1."""
     path, fix, suffix = Path(path), diagnosis.data_path_fix, corrected_suffix(diagnosis)
     if fix is None:
         raise ModelError(f"No data-path fix was found for {Path(diagnosis.model).name}, so there is nothing to save.")
     if path.suffix.lower() != suffix:
         raise OutputError(f"The correction for {Path(diagnosis.model).name} is a {suffix} file, unlike {path.name}.")
-    require_new(path, overwrite)
+    path, card = require_new(path, overwrite, [diagnosis.model]), (fix.card, *fix.alternative_cards)[choice]
     if suffix == ".toml":
-        write_whole(path, fix.card.as_toml())
+        write_whole(path, card.as_toml())
     else:
-        save_model(load_model(diagnosis.model).with_card(fix.card), path)
+        save_model(load_model(diagnosis.model).with_card(card), path)
     return path

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from spatialgan.data.dataset import Dataset
-from spatialgan.diagnostics.conditioning import Conditioning
-from spatialgan.diagnostics.diagnosis import Diagnosis, broken, diagnose_generator
+from spatialgan.data.samples import open_samples
+from spatialgan.diagnostics.conditioning.shape import Conditioning
+from spatialgan.diagnostics.diagnosis import Diagnosis, broken, diagnose_sampler, diagnose_samples
 from spatialgan.diagnostics.thresholds import DEFAULT_THRESHOLDS, Thresholds
-from spatialgan.errors import MissingCardError, ModelError, NotAGeneratorError
+from spatialgan.errors import DataError, MissingCardError, ModelError, NotAGeneratorError
 from spatialgan.models.draft import draft_card
 from spatialgan.models.loading import (
     CardLike,
@@ -41,13 +42,20 @@ class Examination:
     seed: int = 0
     thresholds: Thresholds = DEFAULT_THRESHOLDS
     confined: bool = False
+    samples: bool = False  # the files hold saved samples, not models
+    cached: bool = True
 
     def key(self, path: Path) -> str | None:
         """None where the result cannot be cached, as with a factory, whose code may change unseen."""
+        if not self.cached:
+            return None
         try:
+            parts = [self.dataset.fingerprint, str(self.seed), self.thresholds.model_dump_json()]
+            if self.samples:
+                return fingerprint(*parts, "samples", open_samples(path, self.dataset).fingerprint)
             require_model_file(path)
-            parts = [file_hash(path), self.dataset.fingerprint, str(self.seed), self.thresholds.model_dump_json()]
-            if is_native(path):
+            parts.append(file_hash(path))
+            if is_native(path) and not self.card:
                 return fingerprint(*parts)
             source = self.card or card_beside(path)
             if self.factory or source is None:
@@ -56,7 +64,7 @@ class Examination:
             folder = Path(source).parent if isinstance(source, str | Path) else path.parent
             region = file_hash(folder / card.training_region) if card.training_region else ""
             return fingerprint(*parts, card.model_dump_json(), region, str(step_in_name(path)))
-        except (ModelError, OSError):
+        except (ModelError, DataError, OSError):
             return None
 
     def recall(self, path: Path) -> Diagnosis | None:
@@ -66,7 +74,8 @@ class Examination:
     def settled(self, path: Path) -> Diagnosis | PassedOver | None:
         """The result, if it takes no loading."""
         try:
-            require_model_file(path)
+            if not self.samples:
+                require_model_file(path)
         except NotAGeneratorError as error:
             return PassedOver(model=str(path), reason=str(error))
         except ModelError as error:
@@ -78,13 +87,20 @@ class Examination:
         path: Path,
         progress: Progress = no_progress,
         load: Callable[[Path], Sampler] | None = None,
-        on_verdict: Callable[[Conditioning], None] | None = None,
+        on_shape: Callable[[Conditioning], None] | None = None,
     ) -> Diagnosis | PassedOver:
         """`load` lets a caller use models that it already holds."""
         dataset = shared(self.dataset)
+        if self.samples:
+            try:
+                saved = open_samples(path, dataset)
+            except DataError as error:
+                return broken(str(path), dataset, error, step=step_in_name(path), from_samples=True)
+            diagnosis = diagnose_samples(saved, dataset, self.seed, self.thresholds, progress, on_shape)
+            return diagnosis.model_copy(update={"model": str(path), "step": step_in_name(path)})
         progress(0.0, "Loading the model")
         try:
-            generator = load(path) if load else load_model(path, self.card, self.factory, self.confined)
+            sampler = load(path) if load else load_model(path, self.card, self.factory, self.confined)
         except NotAGeneratorError as error:
             return PassedOver(model=str(path), reason=str(error))
         except MissingCardError as error:
@@ -92,7 +108,7 @@ class Examination:
             return broken(str(path), dataset, error, step=step_in_name(path), draft_card=draft)
         except ModelError as error:
             return broken(str(path), dataset, error, step=step_in_name(path))
-        return diagnose_generator(generator, dataset, self.seed, self.thresholds, progress, on_verdict)
+        return diagnose_sampler(sampler, dataset, self.seed, self.thresholds, progress, on_shape)
 
     def remember(self, path: Path, key: str | None, result: Diagnosis | PassedOver) -> None:
         """`key` is from before the measuring, since training may have replaced the file meanwhile."""
@@ -110,10 +126,7 @@ class Examination:
             else:
                 pending.append((path, self.key(path)))
         if len(pending) == 1 and not workers.scheduler:
-            results: Iterable[tuple[int, Diagnosis | PassedOver]] = (
-                (index, self.measure(path, _part(progress, index, len(pending))))
-                for index, (path, _) in enumerate(pending)
-            )
+            results: Iterable[tuple[int, Diagnosis | PassedOver]] = [(0, self.measure(pending[0][0], progress))]
         else:
             # A cluster's workers start in another folder.
             results = workers.run(self.measure, [(path.absolute(),) for path, _ in pending])
@@ -122,7 +135,3 @@ class Examination:
             self.remember(path, key, result)
             progress(done / len(pending), f"{done} of {len(pending)} models")
             yield result.model_copy(update={"model": str(path)})
-
-
-def _part(progress: Progress, index: int, count: int) -> Progress:
-    return lambda share, doing: progress((index + share) / count, doing)

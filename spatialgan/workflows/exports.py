@@ -23,16 +23,21 @@ def as_csv(table: "pd.DataFrame", header: bool = True) -> str:
 
 
 def summary_row(diagnosis: Diagnosis) -> dict[str, Any]:
-    found, fix = diagnosis.conditioning, diagnosis.data_path_fix
+    conditioning, fix, scores = diagnosis.conditioning, diagnosis.data_path_fix, diagnosis.scores
     return {
         "model": diagnosis.model,
         "step": diagnosis.step,
         "verdict": diagnosis.verdict,
-        "gain": found.gain if found else None,
-        "noise ratio": found.noise.ratio if found else None,
+        "shape": diagnosis.shape,
+        "faults": ", ".join(dict.fromkeys(fault.kind for fault in diagnosis.faults)),
+        "skill": scores.skill,
+        "crps": scores.crps,
+        "spread over skill": scores.spread_skill,
+        "gain": conditioning.gain if conditioning else None,
+        "noise ratio": conditioning.noise.ratio if conditioning else None,
         "failed checks": ", ".join(diagnosis.failed_checks),
-        "data-path fix": f"{fix.covariate}: {fix.change}" if fix else "",
-        "evidence": diagnosis.evidence[0],
+        "data-path fix": fix.words if fix else "",
+        "evidence": diagnosis.finding,
         "next action": diagnosis.next_action,
     }
 

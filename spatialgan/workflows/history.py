@@ -22,9 +22,9 @@ class History(Result):
 
     @property
     def keep(self) -> Diagnosis | None:
-        """The healthy snapshot that fails fewest checks, and of those the latest."""
-        healthy = [each for each in self.diagnoses if each.verdict == "healthy"]
-        return max(healthy, key=lambda each: (-len(each.failed_checks), each.step or 0), default=None)
+        """The snapshot with the fewest faults, and of those the most skill; None if all are broken."""
+        best = max(self.diagnoses, key=lambda each: (each.merit, each.step or 0))
+        return best if best.verdict != "broken" else None
 
     @property
     def went_wrong(self) -> Diagnosis | None:
@@ -34,8 +34,9 @@ class History(Result):
 
     @property
     def finding(self) -> str:
-        if self.keep is None:
-            return f"It was never healthy, and ended {self.diagnoses[-1].verdict}."
+        if self.keep is None or not self.keep.ok:
+            least = f" The least faulty is step {self.keep.step:,}, which is {self.keep.verdict}." if self.keep else ""
+            return f"It was never healthy, and ended {self.diagnoses[-1].verdict}.{least}"
         keep = f"Keep step {self.keep.step:,} ({Path(self.keep.model).name})."
         if wrong := self.went_wrong:
             return f"It went wrong at step {wrong.step:,}, where it turned {wrong.verdict}. {keep}"

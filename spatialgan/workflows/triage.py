@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from spatialgan.data.loading import DatasetLike, load_dataset
-from spatialgan.diagnostics.diagnosis import Diagnosis, diagnose_generator
+from spatialgan.data.samples import SAMPLE_SUFFIXES, open_samples
+from spatialgan.diagnostics.diagnosis import Diagnosis, diagnose_sampler, diagnose_samples
 from spatialgan.diagnostics.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from spatialgan.errors import ModelError, NotAGeneratorError
 from spatialgan.models.loading import (
@@ -33,6 +35,19 @@ def files_in(sources: Iterable[str | Path]) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
+def samples_in(sources: Iterable[str | Path]) -> list[Path]:
+    """A Zarr store is one ensemble, and so is a path with a `*`, which stands for one file a scene."""
+    paths: list[Path] = []
+    for source in (Path(source).expanduser() for source in sources):
+        if "*" in str(source) or source.suffix.lower() == ".zarr" or source.is_file():
+            paths.append(source)
+            continue
+        files = files_in([source])
+        stores = [folder for file in files for folder in file.parents if folder.suffix.lower() == ".zarr"]
+        paths += [*stores, *(file for file in files if file.suffix.lower() in SAMPLE_SUFFIXES)]
+    return list(dict.fromkeys(paths))
+
+
 class Triage(Result):
     diagnoses: tuple[Diagnosis, ...]  # worst first
     passed_over: tuple[PassedOver, ...]
@@ -40,11 +55,16 @@ class Triage(Result):
     @classmethod
     def of(cls, results: Sequence[Diagnosis | PassedOver]) -> "Triage":
         diagnoses = sorted(
-            (each for each in results if isinstance(each, Diagnosis)), key=lambda each: (each.severity, each.model)
+            (each for each in results if isinstance(each, Diagnosis)), key=lambda each: (each.merit, each.model)
         )
         return cls(
             diagnoses=tuple(diagnoses), passed_over=tuple(each for each in results if isinstance(each, PassedOver))
         )
+
+    @property
+    def best(self) -> Diagnosis | None:
+        """The one with the fewest faults, and of those the most skill."""
+        return self.diagnoses[-1] if self.diagnoses and self.diagnoses[-1].verdict != "broken" else None
 
     @property
     def finding(self) -> str:
@@ -52,16 +72,15 @@ class Triage(Result):
             return "None of these files is a generator."
         if len(self.diagnoses) == 1:
             return self.diagnoses[0].finding
-        count, unwell = len(self.diagnoses), sum(each.verdict != "healthy" for each in self.diagnoses)
-        failing = sum(each.verdict == "healthy" and not each.ok for each in self.diagnoses)
-        finding = (
-            f"{unwell} of {count} checkpoints {'is' if unwell == 1 else 'are'} not healthy"
-            if unwell
-            else f"All {count} checkpoints are healthy"
-        )
-        return finding + (
-            f", and {failing} healthy {'one fails' if failing == 1 else 'ones fail'} another check." if failing else "."
-        )
+        count, unwell = len(self.diagnoses), sum(not each.ok for each in self.diagnoses)
+        tally = f"{unwell} of {count} checkpoints {'is' if unwell == 1 else 'are'} not healthy."
+        best = f" The best is {Path(self.best.model).name}, which is {self.best.verdict}." if self.best else ""
+        return (tally if unwell else f"All {count} checkpoints are healthy.") + best
+
+    def __repr__(self) -> str:
+        return f"<Triage: {self.finding}>"
+
+    __str__ = __repr__
 
 
 def triage(
@@ -74,15 +93,21 @@ def triage(
     thresholds: Thresholds = DEFAULT_THRESHOLDS,
     workers: Workers = Workers(),
     progress: Progress = no_progress,
+    ensemble: bool = False,
+    cache: bool = False,
 ) -> Triage:
-    """Diagnose every model in these files and folders. One that cannot be loaded is `broken`, and the rest go on."""
-    paths = files_in([sources] if isinstance(sources, str | Path) else sources)
+    """Diagnose every model in these files and folders. One that cannot be loaded is `broken`, and the rest go on.
+
+    With `ensemble` the files hold saved samples. With `cache`, results are kept in the workspace and used again.
+    """
+    paths = (samples_in if ensemble else files_in)([sources] if isinstance(sources, str | Path) else sources)
+    if ensemble and (card or factory):
+        raise ModelError("Saved samples take no card and no factory.")
     if card:
         load_card(card)
     card = Path(card).absolute() if isinstance(card, str | Path) else card
-    return Triage.of(
-        list(Examination(load_dataset(dataset), card, factory, seed, thresholds).each(paths, workers, progress))
-    )
+    examination = Examination(load_dataset(dataset), card, factory, seed, thresholds, samples=ensemble, cached=cache)
+    return Triage.of(list(examination.each(paths, workers, progress)))
 
 
 def diagnose(
@@ -98,28 +123,37 @@ def diagnose(
     """Diagnose one model: a file, a run folder, a loaded `Sampler`, a `torch.nn.Module` or a function of tensors."""
     data = load_dataset(dataset)
     if not isinstance(model, str | Path):
-        return diagnose_generator(load_model(model, card), data, seed, thresholds, progress)
-    found = triage(
+        return diagnose_sampler(load_model(model, card), data, seed, thresholds, progress)
+    one = triage(
         model_file(model), data, card=card, factory=factory, seed=seed, thresholds=thresholds, progress=progress
     )
-    if found.passed_over:
-        raise NotAGeneratorError(found.passed_over[0].reason)
-    return found.diagnoses[0]
+    if one.passed_over:
+        raise NotAGeneratorError(one.passed_over[0].reason)
+    return one.diagnoses[0]
+
+
+def diagnose_ensemble(
+    samples: Any,
+    dataset: DatasetLike,
+    *,
+    seed: int = 0,
+    thresholds: Thresholds = DEFAULT_THRESHOLDS,
+    progress: Progress = no_progress,
+) -> Diagnosis:
+    """Diagnose saved samples: a path, or an array shaped (member, [scene,] [band,] row, column)."""
+    data = load_dataset(dataset)
+    diagnosis = diagnose_samples(open_samples(samples, data), data, seed, thresholds, progress)
+    return diagnosis.model_copy(update={"model": str(samples)}) if isinstance(samples, str | Path) else diagnosis
 
 
 def assert_healthy(
     model: ModelLike, dataset: DatasetLike, card: CardLike | None = None, *, seed: int = 0, ignore: Sequence[str] = ()
 ) -> Diagnosis:
-    """For a test suite: fail, with the evidence, unless the model is healthy and passes the checks not in `ignore`."""
+    """For a test suite: fail, with the evidence, unless the model is healthy but for the kinds of fault in `ignore`."""
     __tracebackhide__ = True
-    found = diagnose(model, dataset, card, seed=seed)
-    failed = [
-        f"{check.name}: {check.summary}" for check in found.checks if check.passed is False and check.name not in ignore
-    ]
-    if found.verdict != "healthy" or failed or found.data_path_fix:
-        raise AssertionError(
-            "\n".join(
-                [f"{found.verdict}: {found.finding}", *found.evidence, *failed, found.advice.cause, found.advice.remedy]
-            )
-        )
-    return found
+    diagnosis = diagnose(model, dataset, card, seed=seed)
+    faults = [f"{fault.kind}: {fault.summary}" for fault in diagnosis.faults if fault.kind not in ignore]
+    if faults or diagnosis.shape not in ("healthy", *ignore):
+        lines = [f"{diagnosis.verdict}: {diagnosis.finding}", *faults, diagnosis.advice.cause, diagnosis.advice.remedy]
+        raise AssertionError("\n".join(lines))
+    return diagnosis

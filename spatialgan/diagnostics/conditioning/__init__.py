@@ -1,0 +1,1 @@
+"""Does the output follow the covariates, by the right amount and in the right place?"""

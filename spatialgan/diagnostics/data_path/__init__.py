@@ -1,0 +1,1 @@
+"""Does another card make the same network right?"""

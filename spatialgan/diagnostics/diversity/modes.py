@@ -1,0 +1,79 @@
+"""Noise that only picks among a few patterns."""
+
+import numpy as np
+
+from spatialgan.data.windows import block_sum
+from spatialgan.diagnostics.conditioning.sweep import judged_output
+from spatialgan.diagnostics.ensemble import TEXTURE, Diagnostic, Ensemble, run_over
+from spatialgan.diagnostics.findings import Finding, Image, Size, percent, severity_of, skipped
+from spatialgan.stats.arithmetic import ratio
+
+MEMBERS = 32
+SQUARES_ACROSS = 16  # sums over squares leave the pattern, and little of any Poisson draw on top of it
+FEWEST_SQUARES = 48
+FEWEST_MEMBERS = 4
+
+
+def _likeness(members: np.ndarray, valid: np.ndarray) -> np.ndarray | None:
+    """(members, rows, columns) to the correlations of their patterns; None if too little of the tile varies."""
+    sums = block_sum(members * valid, max(1, min(4, min(valid.shape) // SQUARES_ACROSS))).astype(float)
+    sums -= sums.mean(0)
+    sums = ratio(sums, sums.std(0) + 0.05 * sums.std())
+    # Differences between neighbours keep smooth patterns from matching by chance.
+    patterns = np.concatenate([np.diff(sums, axis=axis).reshape(len(sums), -1) for axis in (1, 2)], 1)
+    if (patterns.std(0) > 0.5).sum() < 2 * FEWEST_SQUARES:
+        return None
+    lengths = np.linalg.norm(patterns, axis=1)
+    return ratio(patterns @ patterns.T, np.outer(lengths, lengths))
+
+
+def find_few_modes(ensemble: Ensemble) -> Finding:
+    evaluation, thresholds, sampler = ensemble.evaluation, ensemble.thresholds, ensemble.sampler
+    if ensemble.members < FEWEST_MEMBERS:
+        return skipped("few-modes", f"It takes at least {FEWEST_MEMBERS} members to tell.")
+    tiles = [(ensemble.rates[:, at], at) for at in evaluation.typical_tiles(16 * evaluation.scored[0].size)]
+    if sampler and ensemble.budget.affords(MEMBERS):  # a pattern may be picked once for a whole batch
+        busiest = tiles[-1][1]
+        tiles.append((run_over(sampler, evaluation.part([busiest]), ensemble.seed + 1, MEMBERS)[:, 0], busiest))
+    measured = (_likeness(judged_output(evaluation, rates)[:, 0], evaluation.tiles.allowed[at]) for rates, at in tiles)
+    likenesses = [each for each in measured if each is not None]
+    if not likenesses:
+        return skipped("few-modes", "The noise changes too little of the output to have a pattern.")
+    same = [each[np.triu_indices(len(each), 1)] > thresholds.mode_correlation for each in likenesses]
+    pairs = np.array([len(each) for each in same])
+    shares = np.array([each.sum() for each in same]) / pairs.mean()
+    size = Size.of_mean(shares, "% of pairs of samples with the same pattern", thresholds, percent)
+    severity = severity_of(sum(map(sum, same)) >= FEWEST_MEMBERS, shares.mean(), thresholds.mode_share, thresholds)
+    shown = max(likenesses, key=lambda each: (each > thresholds.mode_correlation).sum() - len(each))
+    order = np.argsort((shown > thresholds.mode_correlation).argmax(1), kind="stable")
+    repeats = (
+        f"The noise picks among about {ratio(1, shares.mean()):.0f} patterns: {size.value:.0f}% of "
+        "pairs of samples share one."
+    )
+    return Finding(
+        kind="few-modes",
+        severity=severity,
+        summary="Each draw has a pattern of its own." if severity == "sound" else repeats,
+        size=size,
+        picture=Image(
+            title="How alike the samples of one tile are",
+            unit="correlation of their patterns",
+            cells=Image.rounded(shown[np.ix_(order, order)]),
+            x_title="sample",
+            y_title="sample",
+        ),
+    )
+
+
+FEW_MODES = Diagnostic(
+    "few-modes",
+    "Does each draw have a pattern of its own?",
+    find_few_modes,
+    cause="Likely mode collapse: a few patterns were enough to fool the discriminator, or the noise has few dimensions "
+    "or is drawn from a few seeds.",
+    remedy="Feed noise fields at several scales, draw them afresh for each sample, and add a CRPS loss over several "
+    "samples for each condition.",
+    needs=("members",),
+    view=None,
+    explains=(*TEXTURE, "missed-effect", "checkerboard", "tile-edges"),
+)

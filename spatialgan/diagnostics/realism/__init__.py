@@ -1,0 +1,1 @@
+"""Do the samples look like the data?"""

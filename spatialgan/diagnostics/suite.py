@@ -1,0 +1,170 @@
+"""All the diagnostics, and which of their faults is the root cause."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from spatialgan.diagnostics.conditioning.blur import BLURRED
+from spatialgan.diagnostics.conditioning.downscaling import COARSE_MISMATCH, NO_SKILL
+from spatialgan.diagnostics.conditioning.forbidden import FORBIDDEN
+from spatialgan.diagnostics.conditioning.missed import MISSED_EFFECT
+from spatialgan.diagnostics.conditioning.out_of_range import OUT_OF_RANGE
+from spatialgan.diagnostics.conditioning.shape import Conditioning, measure_conditioning, run_sweeps, shape_findings
+from spatialgan.diagnostics.conditioning.shift import SHIFTED
+from spatialgan.diagnostics.conditioning.tiling import NODATA_EDGES, TILE_EDGES, TILE_NORMALISED
+from spatialgan.diagnostics.diversity.calibration import CALIBRATION
+from spatialgan.diagnostics.diversity.copying import COPYING
+from spatialgan.diagnostics.diversity.modes import FEW_MODES
+from spatialgan.diagnostics.ensemble import PLACEMENT, TEXTURE, Diagnostic, Ensemble
+from spatialgan.diagnostics.findings import SEVERITIES, Finding, skipped, worst_of
+from spatialgan.diagnostics.realism.classifier import DISTINGUISHABLE
+from spatialgan.diagnostics.realism.texture import CHECKERBOARD, CLUSTERING, CORRELATION
+from spatialgan.diagnostics.realism.values import BLANK, HISTOGRAM, TOTAL
+from spatialgan.diagnostics.thresholds import Thresholds
+from spatialgan.diagnostics.verdicts import CONDITION_FAULTS
+from spatialgan.records import Progress, no_progress, part_of
+from spatialgan.stats.arithmetic import ratio
+
+# Causes come before their consequences. A bare name is a kind that the shape or the data-path search gives.
+SUITE: tuple[Diagnostic | str, ...] = (
+    OUT_OF_RANGE,
+    "data-path",
+    BLANK,
+    COPYING,
+    SHIFTED,
+    NODATA_EDGES,
+    TILE_NORMALISED,
+    BLURRED,
+    *CONDITION_FAULTS,
+    "collapsed",
+    FEW_MODES,
+    CHECKERBOARD,
+    TILE_EDGES,
+    HISTOGRAM,
+    MISSED_EFFECT,
+    FORBIDDEN,
+    TOTAL,
+    CORRELATION,
+    COARSE_MISMATCH,
+    CALIBRATION,
+    CLUSTERING,
+    NO_SKILL,
+    DISTINGUISHABLE,
+)
+DIAGNOSTICS = {each.kind: each for each in SUITE if isinstance(each, Diagnostic)}
+KINDS = [each if isinstance(each, str) else each.kind for each in SUITE]
+EXPLAINS: dict[str, Sequence[str]] = {
+    **dict.fromkeys(CONDITION_FAULTS, (*PLACEMENT, "collapsed")),
+    "collapsed": (*TEXTURE, "few-modes", "missed-effect"),
+    **{kind: each.explains for kind, each in DIAGNOSTICS.items()},
+}
+CHECKS = ("forbidden", "total", "histogram", "clustering", "correlation", "calibration", "copying")
+LACKING = {
+    "observations": "There is no target to compare with.",
+    "members": "It takes several members, and these samples have one.",
+    "sampler": "It takes the model and its card, and these are saved samples.",
+}
+
+
+@dataclass(frozen=True)
+class Assessment:
+    conditioning: Conditioning
+    findings: list[Finding]  # every diagnostic's, also where it found nothing
+    scored: Ensemble  # over the held-out cells, if there are enough of them
+
+    @property
+    def faults(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.is_fault]
+
+
+def _held_out(ensemble: Ensemble) -> Ensemble:
+    """Where a few cells hold most of the target, resampling cannot show what a missing one would have changed."""
+    unseen, thresholds = ensemble.evaluation.unseen, ensemble.thresholds
+    if unseen is None or unseen.blocks.count < thresholds.held_out_blocks:
+        return ensemble
+    amounts = [np.abs(band.observed - band.fit.target.origin(band.mean)) for band in unseen.bands[:1]]
+    is_enough = all(ratio(each.sum() ** 2, each @ each) >= thresholds.held_out_cells for each in amounts)
+    return ensemble.over(unseen) if is_enough else ensemble
+
+
+def ask(diagnostic: Diagnostic, ensemble: Ensemble) -> list[Finding]:
+    """A fault or note for each band that has one, or else the one answer nearest to that."""
+    has = {"observations": bool(ensemble.bands), "members": ensemble.members > 1, "sampler": bool(ensemble.sampler)}
+    if lacking := [need for need in diagnostic.needs if not has[need]]:
+        return [skipped(diagnostic.kind, LACKING[lacking[0]])]
+
+    def measured() -> Iterator[Finding]:
+        if diagnostic.view is None:
+            yield from filter(None, [diagnostic.measure(ensemble)])
+            return
+        for band in ensemble.bands_of(diagnostic.view):
+            if np.ptp(band.data.observed) and (finding := diagnostic.measure(band)):
+                yield finding.model_copy(update={"band": band.name})
+
+    try:
+        with np.errstate(all="ignore"):
+            findings = list(measured())
+    except Exception as error:  # one failed diagnostic must not sink the rest, nor pass for sound
+        summary = f"It could not be run: {type(error).__name__}: {error}"
+        return [Finding(kind=diagnostic.kind, severity="undecided", summary=summary, open_question=True)]
+    wrong = [finding for finding in findings if finding.severity in ("fault", "note")]
+    words = {"cause": diagnostic.cause, "remedy": diagnostic.remedy}
+    advised = [finding if finding.cause else finding.model_copy(update=words) for finding in wrong]
+    return advised or ([worst_of(findings)] if findings else [])
+
+
+def assess(
+    ensemble: Ensemble,
+    progress: Progress = no_progress,
+    on_shape: Callable[[Conditioning], None] | None = None,
+    article: bool = True,
+) -> Assessment:
+    swept, unseen = run_sweeps(ensemble, part_of(progress, 0, 0.4), article), _held_out(ensemble)
+    judged, conditioning = unseen, measure_conditioning(unseen, swept)
+    if conditioning.shape == "inconclusive" and unseen is not ensemble and ensemble.bands:
+        judged, conditioning = ensemble, measure_conditioning(ensemble, swept)
+    if on_shape:
+        on_shape(conditioning)
+    findings = shape_findings(judged, conditioning)
+    for done, diagnostic in enumerate(DIAGNOSTICS.values()):
+        progress(0.4 + 0.6 * done / len(DIAGNOSTICS), diagnostic.question)
+        if diagnostic.last_resort and any(finding.is_fault for finding in findings):
+            findings.append(skipped(diagnostic.kind, "Another finding already says what is wrong."))
+        else:
+            findings += ask(diagnostic, unseen if diagnostic.held_out else ensemble)
+    if conditioning.shape == "healthy" and any(finding.open_question for finding in findings):
+        conditioning = conditioning.model_copy(update={"shape": "inconclusive"})
+    return Assessment(conditioning, ranked(findings, ensemble.thresholds), unseen)
+
+
+def ranked(findings: Sequence[Finding], thresholds: Thresholds, mended: Sequence[str] = ()) -> list[Finding]:
+    """Faults first, the root cause leading, and each followed by what it explains.
+
+    `mended` are the kinds that a data-path fix removes.
+    """
+    faults = [finding for finding in findings if finding.is_fault]
+    # Trees can learn away any wrong response, so they say nothing about one that is plainly wrong.
+    is_plain = any(fault.kind in ("inverted", "unrelated", "flat") for fault in faults)
+    repairs = [fault.repair or 0 for fault in faults if not (is_plain and fault.kind == "missed-effect")]
+    enough = thresholds.cause_share * max(repairs, default=0)
+
+    def place(fault: Finding) -> tuple[bool, int]:
+        return fault.symptom or (fault.repair is not None and fault.repair < enough), KINDS.index(fault.kind)
+
+    groups: list[list[Finding]] = []
+    for fault in sorted(faults, key=place):
+        group = next((each for each in groups if _explains(each[0], fault, mended)), None)
+        if group:
+            group.append(fault.model_copy(update={"explained_by": group[0].kind}))
+        else:
+            groups.append([fault.model_copy(update={"explained_by": None})])
+    rest = (finding for finding in findings if not finding.is_fault)
+    return [
+        *(fault for group in groups for fault in group),
+        *sorted(rest, key=lambda finding: (SEVERITIES.index(finding.severity), KINDS.index(finding.kind))),
+    ]
+
+
+def _explains(cause: Finding, fault: Finding, mended: Sequence[str]) -> bool:
+    return fault.kind in (mended if cause.kind == "data-path" else EXPLAINS[cause.kind])
