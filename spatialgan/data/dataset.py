@@ -14,13 +14,14 @@ from spatialgan.data.census import Census, require_not_negative, take_census
 from spatialgan.data.grid import Grid
 from spatialgan.data.layers import Frame, Layer, TargetLayer, values_at
 from spatialgan.data.layout import Layout
+from spatialgan.data.readers.base import Reader
 from spatialgan.data.readers.opening import Tiles
 from spatialgan.data.readers.pairs import PairPart
 from spatialgan.data.scene import Scene
 from spatialgan.data.source import Source
 from spatialgan.data.spec import Kind
 from spatialgan.data.study import Study, take_study
-from spatialgan.data.survey import Glimpse, guessed_sizes, surveyed_sizes
+from spatialgan.data.survey import RUN, Glimpse, guessed_sizes, surveyed_sizes
 from spatialgan.data.targets import Categorical, Count, Target
 from spatialgan.data.windows import Window, cut
 from spatialgan.errors import DataError
@@ -158,7 +159,11 @@ class Dataset:
         factors = [each.source_cells for each in self.covariates if not each.scalar]
         step = math.lcm(*(int(factor) for factor in factors if float(factor).is_integer()))
         bands = len(self.covariates) + len(self.bands)
-        take = partial(take_study, self.grid, len(self.scenes), bands, self.read, self._glimpse, step=step)
+        # Tiles with no dates have no order worth keeping, and single ones show more of the folder than runs do.
+        run_length = 1 if self._one_by_one() and not self.times else RUN
+        take = partial(
+            take_study, self.grid, len(self.scenes), bands, self.read, self._glimpse, step=step, run_length=run_length
+        )
         surveyed = partial(surveyed_sizes, self._glimpse, self.grid.whole, len(self.scenes))
         if self._survey_cost() <= SURVEYED_VALUES:
             study = take(surveyed)
@@ -170,12 +175,15 @@ class Dataset:
         self._require_usable(study)
         return study
 
+    def _one_by_one(self) -> list[Reader]:
+        """The variables whose scenes are each a file, or an item of a PyTorch `Dataset`."""
+        readers = (source.reader for source in self.sources if len(source.about.scenes.labels) > 1)
+        return [each for each in readers if isinstance(each, Tiles) or isinstance(getattr(each, "array", 0), PairPart)]
+
     def _survey_cost(self) -> float:
         """Of reading a little of every scene, in values read."""
-        changing = [source.reader for source in self.sources if len(source.about.scenes.labels) > 1]
         layers = len(self.bands) + 1 + sum(each.categorical for each in self.covariates[1:])
-        slow = [each for each in changing if isinstance(each, Tiles) or isinstance(getattr(each, "array", 0), PairPart)]
-        overheads = sum(FILE_COST + 2 * each.about.grid.cells for each in slow)
+        overheads = sum(FILE_COST + 2 * each.about.grid.cells for each in self._one_by_one())
         return len(self.scenes) * (self.grid.cells * layers + SCENE_COST + overheads)
 
     def _guessed_sizes(self) -> np.ndarray:

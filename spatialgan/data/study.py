@@ -10,7 +10,7 @@ import numpy as np
 
 from spatialgan.data.grid import Grid
 from spatialgan.data.scene import Scene
-from spatialgan.data.survey import Survey, choose_runs, choose_squares
+from spatialgan.data.survey import RUN, Survey, choose_runs, choose_squares
 from spatialgan.data.windows import Window
 
 WHOLE_CELLS = 2_000_000  # more than this are studied through a sample
@@ -74,10 +74,11 @@ def take_study(
     survey: Survey,
     sizes: Callable[[], np.ndarray],
     step: int = 1,
+    run_length: int = RUN,
 ) -> Study:
     """Panels start at multiples of `step` in the mosaic, where that costs little, so coarse cells stay whole.
 
-    `sizes` says how much each run of scenes holds, and is asked only if there is no room for all.
+    `sizes` says how much each scene holds, and is asked only if there is no room for all.
     """
     most = min(WHOLE_CELLS, WHOLE_VALUES // bands)
     if scenes == 1 and grid.cells <= most:
@@ -87,7 +88,9 @@ def take_study(
     pitch = [-(-(size + GUTTER) // step) * step for size in (grid.height, grid.width)]
     room = min(most // math.prod(pitch), MOST_SCENES)
     if scenes > 1 and room >= min(scenes, FEWEST_SCENES):
-        whole = [(grid.whole, scene, weight) for run, weight in choose_runs(scenes, room, sizes) for scene in run]
+        whole = [
+            (grid.whole, scene, weight) for run, weight in choose_runs(scenes, room, sizes, run_length) for scene in run
+        ]
         return _mosaic(whole, (0, 0), pitch, read, sampled=len(whole) < scenes)
 
     side, rim = STACK_PANEL if scenes > 1 else MAP_PANEL
@@ -97,7 +100,7 @@ def take_study(
         for size, each in zip(grid.whole[2:], rims, strict=True)
     ]
     room = min(most // math.prod(pitch), MOST_SCENES)
-    runs = choose_runs(scenes, max(FEWEST_SCENES, min(SCENES_OF_LARGE_STACK, room // 3)), sizes)
+    runs = choose_runs(scenes, max(FEWEST_SCENES, min(SCENES_OF_LARGE_STACK, room // 3)), sizes, run_length)
     each_run = max(1, room // sum(len(run) for run, _ in runs))
     parts = []
     for run, weight in runs:

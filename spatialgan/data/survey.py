@@ -26,7 +26,7 @@ Survey = Callable[[Window, int], Glimpse]
 
 
 class _Tally:
-    """How much of everything each part holds. The parts are squares, or runs of scenes."""
+    """How much of everything each part holds. The parts are squares, or scenes."""
 
     def __init__(self, shape: tuple[int, int]) -> None:
         self.cells, self.sums, self.squared = np.zeros((3, *shape))
@@ -63,34 +63,34 @@ class _Tally:
 
 
 def surveyed_sizes(survey: Survey, whole: Window, scenes: int) -> np.ndarray:
-    """What each run of scenes holds, from reading them all."""
-    tally = _Tally((1, -(-scenes // RUN)))
+    """What each scene holds, from reading them all."""
+    tally = _Tally((1, scenes))
     for scene in range(scenes):
         for square in whole.squares(SURVEYED_SIDE):
             window = square.overlap(whole) or square
-            tally.add(survey(window, scene), 0, scene // RUN, max(window.height, window.width))
+            tally.add(survey(window, scene), 0, scene, max(window.height, window.width))
     return tally.sizes() if tally.cells.any() else guessed_sizes(np.ones(scenes))
 
 
 def guessed_sizes(hints: np.ndarray) -> np.ndarray:
     """The same from a number for each scene that grows with what it holds, such as the size of its file."""
-    starts = np.arange(0, len(hints), RUN)
     excess = (hints - np.median(hints)).clip(0).astype(float)
     # Sizes that hardly differ say nothing, and would only make the weights uneven.
     share = excess / max(excess.sum(), TELLING_EXCESS * np.median(hints), 1e-9)
-    return np.add.reduceat(2 / len(hints) + share, starts)
+    return np.asarray(2 / len(hints) + share)
 
 
-def choose_runs(scenes: int, most: int, sizes: Callable[[], np.ndarray]) -> list[tuple[range, float]]:
+def choose_runs(scenes: int, most: int, sizes: Callable[[], np.ndarray], length: int) -> list[tuple[range, float]]:
     """Runs from all along the stack, and how many scenes each of their scenes stands for."""
     if scenes <= most:
         return [(range(scenes), 1.0)]
-    chances = _chances(sizes(), max(1, most // RUN))
+    chances = _chances(np.add.reduceat(sizes(), np.arange(0, scenes, length)), max(1, most // length))
     # One draw from each stretch of equal chance, since even steps could fall in with a daily or yearly cycle.
     ends = np.cumsum(np.where(chances < 1, chances, 0))
     draws = np.arange(round(ends[-1])) + np.random.default_rng(0).uniform(0.001, 0.999, round(ends[-1]))
     hits = np.bincount(np.searchsorted(ends, draws), minlength=len(ends)) + (chances >= 1)
-    return [(range(at * RUN, min(at * RUN + RUN, scenes)), hits[at] / chances[at]) for at in hits.nonzero()[0].tolist()]
+    runs = {at: range(at * length, min((at + 1) * length, scenes)) for at in hits.nonzero()[0].tolist()}
+    return [(run, hits[at] / chances[at]) for at, run in runs.items()]
 
 
 def choose_squares(survey: Survey, whole: Window, side: int, run: range, count: int) -> list[tuple[Window, float]]:
