@@ -168,7 +168,7 @@ def test_the_one_city_of_a_large_grid_is_in_the_study(monkeypatch, background):
 def test_the_one_busy_scene_of_many_is_in_the_study(tmp_path, monkeypatch, layout, background, budget):
     """With no budget to survey every scene, file sizes point to it, or else an empty sample starts the survey."""
     monkeypatch.setattr("spatialgan.data.study.WHOLE_CELLS", 48 * 40**2)
-    monkeypatch.setattr("spatialgan.data.dataset.SURVEYED_VALUES", budget)
+    monkeypatch.setattr("spatialgan.data.studying.SURVEYED_VALUES", budget)
     random, classes = np.random.default_rng(0), np.ones((400, 32, 32), "uint8")
     classes[277] = 2
     counts = random.poisson(np.where(classes == 2, 10, background)).astype("uint8")

@@ -43,19 +43,20 @@ def everything(dataset):
     return np.array([each.target for each in scenes]), np.array([each.covariates for each in scenes])
 
 
-def write_grib(path, cells):
+def write_grib(path, cells, steps=1):
     import eccodes
 
     array = labelled(cells)
     step = float(array.lon[1] - array.lon[0])
     with path.open("wb") as file:
-        for scene in array:
+        for at, scene in enumerate(array):
             message = eccodes.codes_grib_new_from_samples("regular_ll_sfc_grib2")
             keys = {"Nj": len(array.lat), "Ni": len(array.lon), "dataTime": 0}
-            keys["dataDate"] = int(scene.time.dt.strftime("%Y%m%d"))
-            for end, at in (("First", 0), ("Last", -1)):
-                keys[f"latitudeOf{end}GridPointInDegrees"] = float(array.lat[at])
-                keys[f"longitudeOf{end}GridPointInDegrees"] = float(array.lon[at]) % 360
+            keys["dataDate"] = int(TIMES[at - at % steps].strftime("%Y%m%d"))
+            keys["step"] = 24 * (at % steps)
+            for end, index in (("First", 0), ("Last", -1)):
+                keys[f"latitudeOf{end}GridPointInDegrees"] = float(array.lat[index])
+                keys[f"longitudeOf{end}GridPointInDegrees"] = float(array.lon[index]) % 360
             eccodes.codes_set_key_vals(message, keys | {f"{axis}DirectionIncrementInDegrees": step for axis in "ij"})
             eccodes.codes_set_values(message, scene.values.ravel().astype(float))
             eccodes.codes_write(message, file)
@@ -94,8 +95,8 @@ def saved(way, folder, name, cells):
             zarr.save_group(path, fields=cells, zarr_format=2)
         case "nc numbered from 1":
             array.assign_coords(lat=np.arange(len(array.lat)) + 1, lon=np.arange(len(array.lon)) + 1).to_netcdf(path)
-        case "grib":
-            write_grib(path, cells)
+        case "grib" | "grib of forecasts":
+            write_grib(path, cells, 3 if " " in way else 1)
         case "h5":
             with h5py.File(path, "w") as file:
                 file["train/fields"], file["train/other"] = cells, cells * 0
@@ -131,7 +132,7 @@ def saved(way, folder, name, cells):
     [
         *("nc", "nc 3, packed", "nc in another order", "nc with 2-D coordinates", "nc by months", "nc in parts"),
         *("nc with a 360-day calendar", "zarr", "zarr 2", "grib", "h5", "npy", "npy with bands last", "npz"),
-        *("zarr array", "zarr group", "nc numbered from 1"),
+        *("zarr array", "zarr group", "nc numbered from 1", "grib of forecasts"),
         *("npz compressed", "pt", "tif with a band a scene", "tif tiles", "png tiles"),
     ],
 )
@@ -190,12 +191,33 @@ def test_the_only_tile_of_a_folder_does_not_serve_all(tmp_path):
 def test_what_cannot_be_paired_or_read_one_way_is_refused(tmp_path):
     for name, cells in {"fine": TARGET, "short": COARSE[:5], "map": COARSE[0], "turned": TARGET.mT}.items():
         np.save(tmp_path / f"{name}.npy", cells)
-    for other, message in {"short": "6 scenes and short.npy has 5", "map": "two ways", "turned": "'axes'"}.items():
+    for other, message in {"short": "6 scenes and short.npy has 5", "map": "several ways", "turned": "'axes'"}.items():
         with pytest.raises(DataError, match=message):
             load(tmp_path, {"path": "fine.npy"}, {"path": f"{other}.npy"})
     for axis, sizes in {"scene": (6, 1), "band": (1, 6)}.items():
         dataset = load(tmp_path, {"path": "fine.npy", "axes": [axis, "row", "column"]}, {"path": "map.npy"})
         assert (len(dataset.scenes), len(dataset.bands)) == sizes
+
+
+def test_tiles_of_many_bands_and_sizes_pair_by_the_words_that_differ(tmp_path):
+    random, names = np.random.default_rng(0), [f"{city}_{number}" for city in ("bonn", "ulm") for number in range(30)]
+    tiles = {name: random.random((32 + at % 3 + 9 * (at == 1), 32, 6)) for at, name in enumerate(names)}
+    for folder, kept in (("images", names), ("labels", names[1:])):
+        (tmp_path / folder).mkdir()
+        for name in kept:
+            np.save(
+                tmp_path / folder / f"{name}_{folder}.npy", tiles[name] if folder == "images" else tiles[name][..., 4]
+            )
+    dataset = load(tmp_path, {"path": "labels/*.npy"}, {"path": "images/*.npy", "band": 5})
+    scene = dataset.study.mosaic
+    np.testing.assert_array_equal(scene.covariates[:, scene.valid], scene.target[:, scene.valid])
+    assert scene.valid.sum() == dataset.census.valid_cells == sum(tiles[name][..., 0].size for name in names[1:])
+    assert dataset.unpaired == {"images/*.npy": ("bonn_0_images",)}
+
+
+def test_a_band_for_each_class_is_read_as_codes():
+    dataset = spatialgan.dataset_from_arrays({"a": COARSE}, np.moveaxis(np.eye(3)[CLASSES], -1, 1), kind="categorical")
+    np.testing.assert_array_equal(everything(dataset)[0][:, 0], CLASSES)
 
 
 class Touch:

@@ -1,34 +1,27 @@
 """A data set: covariates, target, region and forbidden cells on one grid, read by windows."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from spatialgan import limits
 from spatialgan.data.census import Census, require_not_negative, take_census
 from spatialgan.data.grid import Grid
-from spatialgan.data.layers import Frame, Layer, TargetLayer, values_at
+from spatialgan.data.layers import Frame, Layer, non_zero, values_at
 from spatialgan.data.layout import Layout
-from spatialgan.data.readers.base import Reader
-from spatialgan.data.readers.opening import Tiles
-from spatialgan.data.readers.pairs import PairPart
 from spatialgan.data.scene import Scene
 from spatialgan.data.source import Source
 from spatialgan.data.spec import Kind
-from spatialgan.data.study import Study, take_study
-from spatialgan.data.survey import RUN, Glimpse, guessed_sizes, surveyed_sizes
+from spatialgan.data.study import Study
+from spatialgan.data.studying import study_of
 from spatialgan.data.targets import Categorical, Count, Target
 from spatialgan.data.windows import Window, cut
 from spatialgan.errors import DataError
 
 FEWEST_CELLS = 256
-# Every scene is surveyed before some are chosen if that takes a few seconds. Overheads are counted as values.
-SURVEYED_VALUES, SCENE_COST, FILE_COST = 200_000_000, 15_000, 30_000
 
 
 @dataclass(frozen=True)
@@ -135,8 +128,8 @@ class Dataset:
             covariates[:, ~cut(np.broadcast_to(True, (grid.height, grid.width)), window, False)] = np.nan
         inside = np.isfinite(covariates).all(0)
         if self.region:
-            inside &= _non_zero(self.region, window, scene)
-        forbidden = _non_zero(self.forbidden, window, scene) if self.forbidden else np.zeros(shape, bool)
+            inside &= non_zero(self.region, window, scene)
+        forbidden = non_zero(self.forbidden, window, scene) if self.forbidden else np.zeros(shape, bool)
         if self.forbidden_classes:
             forbidden = np.isin(covariates[self.forbidden_classes[0]], self.forbidden_classes[1])
         observed = self.observed if with_target else None
@@ -156,42 +149,7 @@ class Dataset:
 
     @cached_property
     def study(self) -> Study:
-        factors = [each.source_cells for each in self.covariates if not each.scalar]
-        step = math.lcm(*(int(factor) for factor in factors if float(factor).is_integer()))
-        bands = len(self.covariates) + len(self.bands)
-        # Tiles with no dates have no order worth keeping, and single ones show more of the folder than runs do.
-        run_length = 1 if self._one_by_one() and not self.times else RUN
-        take = partial(
-            take_study, self.grid, len(self.scenes), bands, self.read, self._glimpse, step=step, run_length=run_length
-        )
-        surveyed = partial(surveyed_sizes, self._glimpse, self.grid.whole, len(self.scenes))
-        if self._survey_cost() <= SURVEYED_VALUES:
-            study = take(surveyed)
-        else:
-            study = take(self._guessed_sizes)
-            values = study.mosaic.target[:, study.mosaic.valid]
-            if self.observed and not (values.size and np.ptp(values, axis=1).any()):
-                study = take(surveyed)  # all that there is to see lies in the scenes that were not chosen
-        self._require_usable(study)
-        return study
-
-    def _one_by_one(self) -> list[Reader]:
-        """The variables whose scenes are each a file, or an item of a PyTorch `Dataset`."""
-        readers = (source.reader for source in self.sources if len(source.about.scenes.labels) > 1)
-        return [each for each in readers if isinstance(each, Tiles) or isinstance(getattr(each, "array", 0), PairPart)]
-
-    def _survey_cost(self) -> float:
-        """Of reading a little of every scene, in values read."""
-        layers = len(self.bands) + 1 + sum(each.categorical for each in self.covariates[1:])
-        overheads = sum(FILE_COST + 2 * each.about.grid.cells for each in self._one_by_one())
-        return len(self.scenes) * (self.grid.cells * layers + SCENE_COST + overheads)
-
-    def _guessed_sizes(self) -> np.ndarray:
-        """A tile in which much happens compresses less than an empty one."""
-        paired = self.observed.paired if isinstance(self.observed, TargetLayer) else None
-        if not (paired and paired.positions and isinstance(tiles := paired.source.reader, Tiles)):
-            return guessed_sizes(np.ones(len(self.scenes)))
-        return guessed_sizes(np.array([tiles.paths[at].stat().st_size for at in paired.positions]))
+        return study_of(self)
 
     @property
     def sampling_note(self) -> str | None:
@@ -200,54 +158,6 @@ class Dataset:
         cells, scenes = self.study.mosaic.valid.sum(), len({panel.scene for panel in self.study.panels})
         among = f" from {scenes:,} of its {len(self.scenes):,} scenes" if len(self.scenes) > 1 else ""
         return f"The data set is large, so it was studied through a weighted sample of {cells:,} cells{among}."
-
-    def _glimpse(self, window: Window, scene: int) -> Glimpse:
-        needed = [at for at, each in enumerate(self.covariates) if each.categorical or at == 0]
-        covariates = {at: self.covariate_layers[at].read(window, scene)[0] for at in needed}
-        values = self.observed.read(window, scene).sum(0) if self.observed else np.zeros(window[2:], np.float32)
-        valid = np.isfinite(sum(covariates.values(), values))
-        if self.region:
-            valid &= _non_zero(self.region, window, scene)
-        classes = [cells for at, cells in covariates.items() if self.covariates[at].categorical]
-        classes += [_non_zero(self.forbidden, window, scene)] if self.forbidden else []
-        if isinstance(self.described_target, Categorical):
-            return Glimpse(valid, np.zeros_like(values), [*classes, values])
-        return Glimpse(valid, values, classes)
-
-    def _require_usable(self, study: Study) -> None:
-        scene = study.mosaic
-        for covariate, cells in zip(self.covariates, scene.covariates, strict=True):
-            if np.isnan(cells).all() and (not study.sampled or len(study.panels) > 1):
-                raise DataError(f"The covariate '{covariate.name}' has no data anywhere on the grid.")
-            if covariate.categorical:
-                _require_codes(cells, f"'{covariate.name}'")
-        if isinstance(self.described_target, Categorical):
-            _require_codes(scene.target, "the target")
-        if not scene.inside.any():
-            raise DataError(
-                "No cell of the region has data in every covariate and the target; check that they overlap."
-            )
-        if self.forbidden_classes:
-            self._require_forbidden_classes(study, *self.forbidden_classes)
-
-    def _require_forbidden_classes(self, study: Study, band: int, classes: tuple[int, ...]) -> None:
-        covariate, layer = self.covariates[band], self.covariate_layers[band]
-        present = set(np.unique(study.mosaic.covariates[band]).tolist())
-        unseen = range(1 if covariate.static else len(self.scenes)) if study.sampled else ()
-        # A class that the legend names may be absent from this region; any other is a slip.
-        needed = set(classes) - set(covariate.legend)
-        for scene, window in ((scene, window) for scene in unseen for window in self.windows()):
-            if needed <= present and present.intersection(classes):
-                break
-            present.update(np.unique(layer.read(window, scene)).tolist())
-        unknown = sorted(needed - present)
-        if unknown or not present.intersection(classes):
-            codes = sorted(int(code) for code in present if math.isfinite(code))
-            listed = [f"{code} ({covariate.legend[code]})" if code in covariate.legend else str(code) for code in codes]
-            raise DataError(
-                f"No cell of '{covariate.name}' has the forbidden class {', '.join(map(str, unknown or classes))}; "
-                f"its classes are {', '.join(listed)}."
-            )
 
     def require_target(self) -> None:
         """Refuse a target from which nothing can be learned."""
@@ -276,7 +186,7 @@ class Dataset:
                 for square in self.windows():
                     if window := square.overlap(self.frame.at(scene).whole):
                         cells = self.part(window, scene)
-                        in_region = _non_zero(self.region, window, scene) if self.region else np.ones_like(cells.inside)
+                        in_region = non_zero(self.region, window, scene) if self.region else np.ones_like(cells.inside)
                         yield window, scene, cells, in_region
 
         return take_census(parts(), self.dropped, isinstance(self.described_target, Count))
@@ -304,15 +214,3 @@ class Dataset:
             [row - height / 2, column - width / 2], 0, [self.grid.height - height, self.grid.width - width]
         )
         return Window(int(row), int(column), height, width)
-
-
-def _non_zero(layer: Layer, window: Window, scene: int) -> np.ndarray:
-    return np.abs(layer.read(window, scene)[0]) > 0
-
-
-def _require_codes(cells: np.ndarray, name: str) -> None:
-    codes = np.unique(cells[np.isfinite(cells)])
-    if (codes != codes.round()).any():
-        raise DataError(f"{name[0].upper()}{name[1:]} holds fractions, so it is not categorical; make it continuous.")
-    limits.require_within(len(codes), limits.CLASSES, f"The number of classes in {name}")
-    limits.require_within(np.abs(codes).max(initial=0), limits.CLASS_CODE - 1, f"A code in {name}")

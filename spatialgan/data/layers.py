@@ -155,6 +155,10 @@ class PolygonLayer:
         return burnt[None].astype(np.float32)
 
 
+def non_zero(layer: Layer, window: Window, scene: int) -> np.ndarray:
+    return np.abs(layer.read(window, scene)[0]) > 0
+
+
 def values_at(layer: Layer, x: np.ndarray, y: np.ndarray, scene: int) -> np.ndarray:
     """What a layer's own file holds at points in the coordinates of that scene's grid."""
     if isinstance(layer, PolygonLayer):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import takewhile
 
 import numpy as np
 
@@ -89,6 +90,12 @@ def partners_of(lead: About, other: About, notes: list[str]) -> np.ndarray:
             f"to {max(their_times)}, with no time in common."
         )
     if ours.by == theirs.by == "name":
+        our_stems, their_stems = _without_shared_ends(ours.labels), _without_shared_ends(theirs.labels)
+        if (set(our_stems) & set(their_stems)) - {""} and all(
+            len(set(each)) == len(each) for each in (our_stems, their_stems)
+        ):
+            notes.append(f"{lead.name} and {other.name} share no name, so scenes were paired by the words that vary.")
+            return _matched(our_stems, their_stems, other.name)
         # 12_photo and 12_labels, or 012 and 12.
         our_numbers, their_numbers = (
             [str([int(part) for part in re.findall(r"\d+", label)]) for label in each.labels] for each in (ours, theirs)
@@ -108,6 +115,14 @@ def partners_of(lead: About, other: About, notes: list[str]) -> np.ndarray:
             f"{ours.labels[0]} with {theirs.labels[0]}, and so on."
         )
     return np.arange(len(ours.labels))
+
+
+def _without_shared_ends(labels: Sequence[str]) -> list[str]:
+    """Without the words that all of them start or end with, such as `_labels`."""
+    words = [re.split(r"[\W_]+", label) for label in labels]
+    columns = (zip(*(each[::order] for each in words), strict=False) for order in (1, -1))
+    start, end = (len(list(takewhile(lambda column: len(set(column)) == 1, each))) for each in columns)
+    return [" ".join(each[start : len(each) - end]) for each in words]
 
 
 def _matched(ours: Sequence[str], theirs: Sequence[str], name: str) -> np.ndarray:

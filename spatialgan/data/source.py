@@ -30,6 +30,7 @@ class Source:
     nodata: float | Literal["none"] | None = None
     colours: Mapping[Colour, int] = field(default_factory=dict)
     categorical: bool = False
+    one_hot: bool = False  # a band for each class, numbered from 0
     fills_seen: set[float] = field(default_factory=set, compare=False, init=False)
 
     def __getstate__(self) -> dict[str, object]:
@@ -40,6 +41,10 @@ class Source:
         about = self.reader.about
         if self.half:
             about = replace(about, grid=self._halved(about.grid, about.name)[0], coordinates={})
+        if self.one_hot:
+            return replace(
+                about, bands=("class",), legend=dict(enumerate(about.bands)) if about.bands[0] != "band 1" else {}
+            )
         if not self.colours:
             return about
         legend = {code: "#" + bytes(colour).hex() for colour, code in self.colours.items()}
@@ -50,6 +55,8 @@ class Source:
 
         def stored(rows: slice, columns: slice) -> np.ndarray:
             cells = raster.stored(rows, columns)
+            if self.one_hot:
+                return np.where(cells.max(0) > 0, cells.argmax(0), np.nan).astype(np.float32)[None]
             return codes_of_colours(cells, self.colours, raster.name) if self.colours else self._cleared(cells)
 
         return replace(raster, stored=stored)

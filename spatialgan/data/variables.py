@@ -56,6 +56,13 @@ def open_source(spec: VariableSpec, store: Store, third_axis: Axis | None, kind:
     source = Source(reader, spec.half, spec.nodata, categorical=categorical)
     if colours and len(source.about.bands) in (3, 4):
         return replace(source, colours=colours)
+    if (
+        categorical
+        and len(source.about.bands) > 1
+        and not source.about.picture
+        and all(map(_is_one_hot, source.sample()))
+    ):
+        return replace(source, one_hot=True)
     if source.about.picture and len(source.about.bands) == 3 and kind in ("count", "categorical", "mask"):
         if all((np.ptp(part, axis=0) > 0).sum() == 0 for part in source.sample()):
             return replace(source, reader=store.open(spec.path or "", replace(wanted, band=1)))
@@ -67,6 +74,11 @@ def open_source(spec: VariableSpec, store: Store, third_axis: Axis | None, kind:
                 f"{source.about.name} is in many colours; give a legend with the columns code, label and colour."
             )
     return source
+
+
+def _is_one_hot(cells: np.ndarray) -> bool:
+    known = np.nan_to_num(cells)
+    return bool(np.isin(known, (0, 1)).all() and known.sum(0).max() <= 1)
 
 
 def single_band(source: Source) -> Source:
@@ -113,7 +125,7 @@ def open_target(spec: TargetSpec, store: Store, has_scenes: bool) -> tuple[Sourc
             kind, reason = infer_kind(source.sample(), replace(about, attributes={"units": units or ""}))
             if kind is None:
                 ways = 'set kind = "count", "continuous" or "categorical"'
-                raise OpenQuestionError.about("kind", KINDS, f"The target {about.name} {reason}; {ways}.")
+                raise OpenQuestionError.about("kind", KINDS, f"{_the_target(about.name)} {reason}; {ways}.")
             notes.append(f"The target's kind was inferred as {kind}, since {reason}; set 'kind' if that is wrong.")
         if about.nodata == 0 and spec.nodata is None and kind != "categorical":
             _require_clear_zeros(source, kind)
@@ -126,6 +138,10 @@ def open_target(spec: TargetSpec, store: Store, has_scenes: bool) -> tuple[Sourc
     return source, (Count if kind == "count" else Continuous)(bands, units, inferred), notes
 
 
+def _the_target(name: str) -> str:
+    return f"The target {name.removeprefix('the target ')}"
+
+
 def _require_clear_zeros(source: Source, kind: str) -> None:
     """Many tools write 0 as nodata, also where 0 is the commonest true value."""
     values = np.concatenate([part.ravel() for part in source.sample()])
@@ -135,6 +151,6 @@ def _require_clear_zeros(source: Source, kind: str) -> None:
         raise OpenQuestionError.about(
             "nodata",
             {"0 is a real value": "none", "0 marks cells that were not observed": 0},
-            f'The target {source.about.name} declares 0 as its nodata value; set nodata = "none" if its zeros are '
+            f'{_the_target(source.about.name)} declares 0 as its nodata value; set nodata = "none" if its zeros are '
             "real, or nodata = 0 if those cells were not observed.",
         )

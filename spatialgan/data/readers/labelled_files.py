@@ -23,6 +23,7 @@ FORMATS = {
     ".zarr": "Zarr",
 }
 SUFFIXES = tuple(FORMATS)
+BOUNDS = re.compile(r"_(bnds|bounds)$")
 PLACING = r"(x|nav_)?(lat(itude)?|lon(g|gitude)?)s?"
 
 
@@ -67,7 +68,11 @@ def _variables(path: Path) -> Iterator[dict[str, "xr.DataArray"]]:
                 # HDF5 files, and some netCDF ones, keep coordinates as variables like any other.
                 placing = [name for name in group.data_vars if _is_placing(str(name))]
                 for name, array in group.data_vars.items():
-                    if array.ndim and array.dtype.kind in "biuf" and name not in describing:
+                    if (
+                        array.ndim
+                        and array.dtype.kind in "biuf"
+                        and not (name in describing or BOUNDS.search(str(name)))
+                    ):
                         mapping = str(array.attrs.get("grid_mapping", "")).split(":")[0]
                         mappings = [key for key in (mapping, "spatial_ref", "crs") if key in group.variables]
                         array = array.assign_coords({key: group[key].compute() for key in mappings[:1]})
@@ -90,7 +95,14 @@ def _groups(path: Path) -> dict[str, "xr.Dataset"]:
         import cfgrib
 
         # An index file is a pickle, so none is read or written.
-        parts = cfgrib.open_datasets(str(path), backend_kwargs={"indexpath": "", "errors": "raise"}, **options)
+        keys = {"indexpath": "", "errors": "raise"}
+        parts = cfgrib.open_datasets(str(path), backend_kwargs=keys, **options)
+        valid_times = [part["valid_time"].values for part in parts if "valid_time" in part.coords]
+        # Forecasts that follow each other, as ERA5's rain does, are one series. Those that overlap are not.
+        if any(each.ndim > 1 for each in valid_times) and all(
+            np.unique(each).size == each.size for each in valid_times
+        ):
+            parts = cfgrib.open_datasets(str(path), backend_kwargs=keys | {"time_dims": ["valid_time"]}, **options)
         names = [name for part in parts for name in part.data_vars]
         apart = len(set(names)) < len(names)
         return {str(number + 1) if apart else "/" * number: part for number, part in enumerate(parts)}

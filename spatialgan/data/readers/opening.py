@@ -119,6 +119,8 @@ def open_folder(files: Mapping[str, Path], pattern: str, wanted: Wanted) -> Read
     members = [first, *(open_file(paths[at], wanted) for at in probed[1:])]
     if isinstance(first, Picture) and not all(first.codes_agree(each) for each in members if isinstance(each, Picture)):
         return open_folder(files, pattern, replace(wanted, as_codes=False))
+    if len({member.about.grid.whole for member in members}) > 1:  # the largest may be any of them
+        members = [open_file(path, wanted) for path in paths]
     like = max(members, key=lambda member: len(member.about.bands))
     height, width = np.max([member.about.grid.whole[2:] for member in members], 0).tolist()
     grid = replace(first.about.grid, height=height, width=width)

@@ -117,7 +117,7 @@ def require_axes(axes: Sequence[Axis], shape: tuple[int, ...], name: str) -> Non
 
 def has_bands_last(shape: tuple[int, ...]) -> bool:
     """Whether it ends in (rows, columns, bands), as TensorFlow and pictures have it: no map is that narrow."""
-    return len(shape) >= 3 and shape[-1] <= 4 and min(shape[-3:-1]) >= 8 * min(shape[-1], 2)
+    return len(shape) >= 3 and shape[-1] <= 16 and min(shape[-3:-1]) >= max(8 * min(shape[-1], 2), 4 * shape[-1])
 
 
 def plain_axes(shape: tuple[int, ...], name: str, wanted: Wanted) -> tuple[Axis, ...]:
@@ -128,7 +128,7 @@ def plain_axes(shape: tuple[int, ...], name: str, wanted: Wanted) -> tuple[Axis,
         return ORDER[1 : 1 + len(shape)]
     if has_bands_last(shape):
         return BANDS_LAST[-len(shape) :]
-    if len(shape) == 4 and shape[1] == shape[2] > max(shape[3], 15):
+    if len(shape) > 2 and 15 < shape[-3] == shape[-2] and shape[-2] > shape[-1] * (1 if len(shape) == 4 else 2):
         raise unclear_axes(name, shape)
     if len(shape) == 3:
         return (third_axis(shape, shape[0], name, wanted), "row", "column")
@@ -145,12 +145,14 @@ def third_axis(shape: tuple[int, ...], size: int, name: str, wanted: Wanted) -> 
 
 def unclear_axes(name: str, shape: tuple[int, ...]) -> OpenQuestionError:
     readings = [["scene", "row", "column"], ["band", "row", "column"]]
+    if len(shape) == 3 and shape[0] == shape[1] > shape[2]:
+        readings += [["row", "column", "scene"], ["row", "column", "band"]]
     if len(shape) == 2:
         readings = [["row", "column"], ["scene", "band"]]
     if len(shape) == 4:
         readings = [["scene", "band", "row", "column"], ["scene", "row", "column", "band"]]
     ways = " or ".join(f"axes = {json.dumps(reading)}" for reading in readings)
-    message = f"{name} has the shape {shape}, which could be read in two ways; set {ways}."
+    message = f"{name} has the shape {shape}, which could be read in several ways; set {ways}."
     return OpenQuestionError.about("axes", {", ".join(reading): reading for reading in readings}, message)
 
 
