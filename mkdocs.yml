@@ -49,6 +49,7 @@ nav:
       - dashboard.md
       - your-data.md
       - your-model.md
+      - recipes.md
       - training.md
       - generating.md
       - serving.md

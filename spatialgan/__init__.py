@@ -11,6 +11,7 @@ _HOMES = {
     "Dataset": "data.dataset",
     "Diagnosis": "diagnostics.diagnosis",
     "Finding": "diagnostics.findings",
+    "Monitor": "workflows.monitor",
     "SpatialGanError": "errors",
     "Thresholds": "diagnostics.thresholds",
     "Workers": "workflows.executor",
@@ -26,6 +27,7 @@ _HOMES = {
     "generate": "generation.region",
     "load_dataset": "data.loading",
     "load_model": "models.loading",
+    "save_card": "workflows.guessing",
     "save_corrected": "workflows.correction",
     "train": "gan.loop",
     "triage": "workflows.triage",
@@ -53,6 +55,8 @@ if TYPE_CHECKING:
     from spatialgan.workflows.correction import save_corrected as save_corrected
     from spatialgan.workflows.demo import example as example
     from spatialgan.workflows.executor import Workers as Workers
+    from spatialgan.workflows.guessing import save_card as save_card
+    from spatialgan.workflows.monitor import Monitor as Monitor
     from spatialgan.workflows.triage import assert_healthy as assert_healthy
     from spatialgan.workflows.triage import diagnose as diagnose
     from spatialgan.workflows.triage import diagnose_ensemble as diagnose_ensemble
@@ -63,3 +67,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'spatialgan' has no attribute '{name}'")
     return getattr(importlib.import_module(f"spatialgan.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

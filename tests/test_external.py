@@ -285,15 +285,6 @@ def test_a_factory_builds_the_network_for_plain_weights(tmp_path):
         load_card(tmp_path / "card.toml")
 
 
-def test_with_no_card_the_command_prints_a_draft_that_works(tmp_path):
-    path = export_town_process(tmp_path / "g.onnx")
-    path.with_suffix(".toml").unlink()
-    done = run_command("diagnose", path, "--data", "demo")
-    assert (done.returncode, "has no card" in done.stdout) == (1, True)
-    path.with_suffix(".toml").write_text(done.stderr[done.stderr.index("# A draft") :])
-    assert load_card(path.with_suffix(".toml")).channels == 6
-
-
 @given(classes=st.permutations([3, 10, 512]), mean=st.floats(-9, 9), std=st.floats(0.1, 9), seed=st.integers(0, 99))
 def test_codings(classes, mean, std, seed):
     codes = np.random.default_rng(seed).choice([3, 10, 512, 7, np.nan], (1, 1, 8, 8)).astype("float32")

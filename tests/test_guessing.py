@@ -12,7 +12,7 @@ from benchmarks.pix2pix import ResNet
 from spatialgan.errors import MissingCardError
 from spatialgan.models.loading import load_card
 from spatialgan.workflows.guessing import fitted_model
-from tests.making import export_town_process, write_toml
+from tests.making import export_town_process, run_command, write_toml, write_town
 from tests.test_pix2pix import NORMS, edited
 
 RANDOM = np.random.default_rng(0)
@@ -130,14 +130,34 @@ def test_a_model_that_no_usual_card_runs_says_why():
         fitted_model(lambda x, labels: x + labels, dataset)
 
 
-def test_a_graph_gets_a_card_that_can_be_saved(tmp_path, town):
+def test_from_a_checkpoint_to_a_verdict_in_one_command(tmp_path, town):
+    path = export_town_process(tmp_path / "g.onnx", use=0.3)
+    path.with_suffix(".toml").unlink()
+    done = run_command("diagnose", path, "--data", "demo")
+    assert "weak, under a guessed card" in done.stdout and "cannot reveal a data-path fault" in done.stdout
+    assert "--save-card" in done.stderr and not path.with_suffix(".toml").exists()
+    assert run_command("diagnose", path, "--data", "demo", "--save-card").returncode == 1
+    card = load_card(path.with_suffix(".toml"))
+    assert (card.shape, card.inputs[0].classes, card.output.kind) == ((64, 64), (1, 2, 3, 4, 5), "rate")
+    again = spatialgan.diagnose(path, town)
+    assert (again.verdict, again.guess) == ("weak", None)
+    assert any("cannot reveal a data-path fault" in line for line in again.assumptions)
+
+
+def test_no_fault_is_called_under_a_guess_that_does_not_fit(tmp_path):
+    dataset = spatialgan.dataset_from_arrays({"a": A}, noisy(A), kind="continuous")
+    diagnosis = spatialgan.diagnose(lambda x, z: 37 * (x + 0.1 * z), dataset)
+    assert (diagnosis.verdict, diagnosis.findings, diagnosis.guess.fits) == ("inconclusive", (), False)
+    assert load_card(spatialgan.save_card(diagnosis, tmp_path / "c.toml")) == diagnosis.guess.card
+    assert spatialgan.diagnose(lambda x, z: 0.1 * z - x, dataset).verdict == "inconclusive"
+
+
+def test_with_no_target_a_complete_draft_is_offered(tmp_path):
     path = export_town_process(tmp_path / "g.onnx")
     path.with_suffix(".toml").unlink()
-    card = fitted_model(path, town).guess.card
-    assert (card.shape, card.inputs[0].classes, card.output.kind) == ((64, 64), (1, 2, 3, 4, 5), "rate")
-    path.with_suffix(".toml").write_text(card.as_toml())
-    assert load_card(path.with_suffix(".toml")) == card
-    assert "cannot reveal a data-path fault" in fitted_model(path, town).assumptions[-1]
+    diagnosis = spatialgan.diagnose(path, write_town(tmp_path / "town", target=False))
+    assert "[output]" in spatialgan.save_card(diagnosis).read_text()
+    assert spatialgan.diagnose(path, tmp_path / "town/dataset.toml").verdict == "inconclusive"
 
 
 @pytest.mark.parametrize(

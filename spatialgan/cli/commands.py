@@ -161,6 +161,7 @@ def diagnose(
     observed_maps: ObservedMaps = False,
     csv: Annotated[Path | None, Option(help="Also write one row per model.")] = None,
     save_fix: Annotated[Path | None, Option(help="Save one model's corrected card (.toml) or, if ours, model.")] = None,
+    save_card: Annotated[bool, Option("--save-card", help="Save each guessed card beside its model.")] = False,
     overwrite: Overwrite = False,
     workers: WorkerCount = None,
     scheduler: Scheduler = None,
@@ -191,8 +192,6 @@ def diagnose(
         terminal.note(f"Passed over {skipped.model}: {skipped.reason}")
     if not found.diagnoses:
         raise ModelError(f"None of these files {'holds samples' if ensemble else 'is a generator'}.")
-    for draft, model in {each.draft_card: each.model for each in found.diagnoses if each.draft_card}.items():
-        terminal.note(f"# A draft card for {model}. Check every value against how it was trained.\n{draft}")
     if as_json:
         print(diagnoses_json(found.diagnoses))
     else:
@@ -202,6 +201,9 @@ def diagnose(
             terminal.say(found.finding)
         for history in histories(found.diagnoses):
             terminal.say(f"{history.run}: {history.finding}")
+    terminal.show_cards(found.diagnoses, with_evidence=as_json or len(found.diagnoses) > 1, offer=not save_card)
+    for each in (each for each in found.diagnoses if save_card and (each.guess or each.draft_card)):
+        terminal.note(f"Saved {spatialgan.save_card(each, overwrite=overwrite)}.")
     if csv:
         write_whole(csv, diagnoses_csv(found.diagnoses))
     if report:

@@ -82,7 +82,7 @@ def _show_finding(finding: Finding) -> None:
 
 
 def show_diagnosis(diagnosis: Diagnosis, in_full: bool) -> None:
-    say(f"{diagnosis.model}: {labelled(diagnosis.verdict)}")
+    say(f"{diagnosis.model}: {labelled(diagnosis.verdict)}{', under a guessed card' * bool(diagnosis.guess)}")
     if not in_full:
         kinds = dict.fromkeys(fault.kind for fault in diagnosis.faults)
         say(
@@ -108,3 +108,18 @@ def show_diagnosis(diagnosis: Diagnosis, in_full: bool) -> None:
                 say("")
                 show_table(rows)
         say("\n".join(["", *diagnosis.assumptions]))
+
+
+def show_cards(diagnoses: Sequence[Diagnosis], with_evidence: bool, offer: bool) -> None:
+    """For models that have none. Of many, only the best one's guess is shown in full."""
+    for draft, model in {each.draft_card: each.model for each in diagnoses if each.draft_card}.items():
+        note(f"# A draft card for {model}. Check every value against how it was trained.\n{draft}")
+    guesses = [(each.model, each.guess) for each in diagnoses if each.guess]
+    for model, guess in guesses[-1:]:
+        note(f"\n# The card that was guessed for {model}:\n{guess.card.as_toml()}")
+        if with_evidence:
+            note("\n".join(guess.evidence))
+    if len(guesses) > 1:
+        note(f"Each of the {len(guesses)} models with no card got a guess of its own; --card gives them all one.")
+    if guesses and offer:
+        note("Pass --save-card to save it beside the model.")

@@ -20,7 +20,7 @@ from spatialgan.diagnostics.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from spatialgan.diagnostics.verdicts import VERDICTS, Shape, Verdict, labelled, verdict_of
 from spatialgan.errors import ModelError
 from spatialgan.models.card import Card
-from spatialgan.models.sampler import Sampler
+from spatialgan.models.sampler import Guess, Sampler
 from spatialgan.records import Progress, Result, no_progress, part_of
 from spatialgan.stats.arithmetic import on_one_thread
 
@@ -41,7 +41,8 @@ class Diagnosis(Result):
     step: int | None = None
     training: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
     card: Card | None = None
-    draft_card: str | None = None  # for an external model that has none
+    guess: Guess | None = None  # for an external model that has no card: the one that was used, and why
+    draft_card: str | None = None  # TOML to start from, where no card could be guessed
     from_samples: bool = False
     model_hash: str = ""
     seed: int = 0
@@ -58,6 +59,8 @@ class Diagnosis(Result):
     @property
     def finding(self) -> str:
         """The answer in plain words."""
+        if self.guess and not self.guess.fits:
+            return "It has no card, and under none of the usual ones does it agree with the data."
         return self.faults[0].summary if self.faults else VERDICTS[self.verdict].finding
 
     @property

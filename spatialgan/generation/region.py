@@ -25,6 +25,7 @@ from spatialgan.models.sampler import Sampler
 from spatialgan.records import Progress, Result, no_progress
 from spatialgan.storage import remove_abandoned
 from spatialgan.workflows.executor import Workers
+from spatialgan.workflows.guessing import settled
 
 WINDOW_VALUES = 2**22
 VALUES_A_SECOND = 25e6  # a guess: cells times input channels, with each sample counting as two more
@@ -89,6 +90,7 @@ def generate(
     data, sampler = load_dataset(dataset), load_model(model, card, factory)
     request.require_new(overwrite, [*data.files, *sampler.files])
     sampler.require_fit(data)
+    sampler = settled(sampler, data)
     job = _job(request, sampler, data, factory)
     places = _places(job, sampler, window)
     cells = max(place.height * place.width for place, _ in places)

@@ -9,6 +9,11 @@ import numpy as np
 from spatialgan.models.adapters.about import About, Binding
 from spatialgan.models.card import Card
 
+GUESSED = (
+    "Its card was guessed, by choosing what makes the model look right. So it cannot reveal a data-path fault, "
+    "and a fault that it shows may be the guess's. Check it against the training code."
+)
+
 
 class Bound(Protocol):
     @property
@@ -44,7 +49,7 @@ def _readings(card: Card) -> Iterator[str]:
     meaning = "a rate, with counts drawn from it by Poisson" if card.output.kind == "rate" else "the sample itself"
     yield f"Its output was read as {'classes' if card.output.classes else meaning}; cells with no data were fed as 0."
     if card.guessed:
-        yield "Its card was guessed by fitting the data, so it cannot reveal a data-path fault."
+        yield GUESSED
 
 
 def completed(card: Card, about: About) -> Card:

@@ -8,8 +8,10 @@ import numpy as np
 
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.scene import Scene
-from spatialgan.data.targets import Categorical, Count, Target
-from spatialgan.data.tiles import Shape, tiles_over
+from spatialgan.data.targets import Target
+from spatialgan.data.tiles import Shape
+from spatialgan.diagnostics.evaluation import evaluation_for
+from spatialgan.diagnostics.thresholds import DEFAULT_THRESHOLDS
 from spatialgan.errors import ModelError
 from spatialgan.models.card import OutputSpec
 from spatialgan.models.encoding import decode
@@ -40,7 +42,7 @@ class Agreement:
     @cached_property
     def correlation(self) -> float:
         """Of the model's mean with the data, as it would be with many draws: else stifling the noise would pay."""
-        steadied = map(np.sqrt if isinstance(self.target, Count) else np.asarray, (self.rates, self.observed))
+        steadied = map(np.sqrt if self.target.adds_up else np.asarray, (self.rates, self.observed))
         made, wanted = (each - each.mean(-1, keepdims=True) for each in steadied)
         mean = made.mean(0)
         squares = np.square(mean).sum()
@@ -52,7 +54,7 @@ class Agreement:
         """Between the histograms (Wasserstein). A model with no noise may instead be right as a conditional mean."""
         gap = float(np.abs(np.sort(self.samples) - np.sort(self.observed)).mean())
         first = self.rates[0]
-        if self.rates.var(0).mean() > FAINT_NOISE * first.var(1).mean() or isinstance(self.target, Categorical):
+        if self.rates.var(0).mean() > FAINT_NOISE * first.var(1).mean() or not self.target.ordered:
             return gap
         errors = np.take_along_axis(first - self.observed, first.argsort(1), 1)
         by_level = [np.abs(part.mean(1)).mean() for part in np.array_split(errors, min(BINS, errors.shape[1]), 1)]
@@ -121,11 +123,11 @@ class Yardstick:
         assert target
         rates = target.physical(decode(output, raw))[..., 0].astype(float)
         if rates.shape[1] != len(observed):
-            if rates.shape[1] > 1 or not isinstance(target, Count):
+            if rates.shape[1] > 1 or not target.adds_up:
                 raise ModelError(f"The model gives {rates.shape[1]} band(s), and the target has {len(observed)}.")
             observed = observed.sum(0, keepdims=True)
         samples = np.random.default_rng(0).poisson(rates[0]) if output.kind == "rate" else rates[0]
-        if isinstance(target, Categorical):
+        if not target.ordered:
             codes = np.unique(observed)[:, None]
             rates, samples, observed = (1.0 * (each == codes) for each in (rates, samples, observed))
             units = np.sqrt(observed.var(1).mean(keepdims=True))
@@ -139,19 +141,10 @@ class Yardstick:
 @lru_cache(maxsize=8)
 def yardsticks(dataset: Dataset, shape: Shape) -> tuple[Yardstick, Yardstick]:
     """One to choose by and one to check the choice on. They are the same only if the data is one tile."""
-    places = [
-        (tile.window, panel.scene)
-        for panel in dataset.study.panels
-        for tile in tiles_over(panel.window, shape, dataset.grid.whole)
-    ]
-    count, random = 2 * max(FEWEST_TILES, RUN_CELLS // (shape[0] * shape[1])), np.random.default_rng(0)
-    tiles = [dataset.part(*places[at]) for at in random.permutation(len(places))[: 4 * count]]
-    fullest = max(tile.valid.sum() for tile in tiles)
-    tiles = [tile for tile in tiles if tile.valid.sum() >= fullest / 3]
-    tiles.sort(key=lambda tile: tile.total.sum() / max(tile.valid.sum(), 1))
-    tiles = [tiles[at] for at in np.unique(np.linspace(0, len(tiles) - 1, count).round().astype(int))][::-1]
+    evaluation, random = evaluation_for(dataset, shape, DEFAULT_THRESHOLDS, None, False, None), np.random.default_rng(0)
+    cells = 2 * max(RUN_CELLS, FEWEST_TILES * shape[0] * shape[1])
+    tiles = list(dict.fromkeys(evaluation.typical_tiles(cells)))[::-1]
     pair = []
-    for half in filter(None, (tiles[::2], tiles[1::2])):
-        stack = Scene(*map(np.stack, zip(*(tile.arrays() for tile in half), strict=True)))
-        pair.append(Yardstick(dataset, stack, np.sort(random.permutation(np.flatnonzero(stack.valid))[:SCORED_CELLS])))
+    for half in (evaluation.tiles[each] for each in (tiles[::2], tiles[1::2]) if each):
+        pair.append(Yardstick(dataset, half, np.sort(random.permutation(np.flatnonzero(half.valid))[:SCORED_CELLS])))
     return pair[0], pair[-1]

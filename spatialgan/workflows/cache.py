@@ -16,7 +16,9 @@ def code_fingerprint() -> str:
     """Any change to the measuring code retires every stored result."""
     package = Path(__file__).parents[1]
     sources = sorted(
-        path for part in ("stats", "data", "models", "diagnostics") for path in (package / part).rglob("*.py")
+        path
+        for part in ("stats", "data", "models", "diagnostics", "workflows")
+        for path in (package / part).rglob("*.py")
     )
     return fingerprint(*(path.read_bytes() for path in sources))
 

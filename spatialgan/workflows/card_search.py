@@ -56,7 +56,7 @@ class Search:
     def attempt(self, card: Card) -> Tried | None:
         card = card.model_copy(update={"output": OutputSpec(orientation=card.inputs[0].orientation)})
         if card not in self.tried and not self.is_over:
-            self.progress(len(self.tried) / MOST_TRIES, "Trying the usual codings")
+            self.progress(0.0, f"It has no card; trying usual card {len(self.tried) + 1}")
             self.tried[card] = None
             try:
                 wired = self.wired[card.wiring] = self.wired.get(card.wiring) or self.join(card)

@@ -7,15 +7,15 @@ from pathlib import Path
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.samples import open_samples
 from spatialgan.diagnostics.conditioning.shape import Conditioning
-from spatialgan.diagnostics.diagnosis import Diagnosis, broken, diagnose_sampler, diagnose_samples
+from spatialgan.diagnostics.diagnosis import Diagnosis, broken, diagnose_samples
 from spatialgan.diagnostics.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from spatialgan.errors import DataError, MissingCardError, ModelError, NotAGeneratorError
 from spatialgan.models.draft import draft_card
+from spatialgan.models.files import model_hash
 from spatialgan.models.loading import (
     CardLike,
     card_beside,
     load_card,
-    load_model,
     require_model_file,
     step_in_name,
 )
@@ -25,6 +25,8 @@ from spatialgan.records import Progress, Result, no_progress
 from spatialgan.storage import file_hash, fingerprint
 from spatialgan.workflows import cache
 from spatialgan.workflows.executor import Workers, shared
+from spatialgan.workflows.guessing import diagnose_fitted, fitted_model
+from spatialgan.workflows.monitor import is_saved_diagnosis, saved_diagnosis
 
 
 class PassedOver(Result):
@@ -54,12 +56,14 @@ class Examination:
             if self.samples:
                 return fingerprint(*parts, "samples", open_samples(path, self.dataset).fingerprint)
             require_model_file(path)
-            parts.append(file_hash(path))
+            parts.append(model_hash(path))
             if is_native(path) and not self.card:
                 return fingerprint(*parts)
             source = self.card or card_beside(path)
-            if self.factory or source is None:
+            if self.factory:
                 return None
+            if source is None:
+                return fingerprint(*parts, "no card", str(step_in_name(path)))
             card = load_card(source, self.confined)
             folder = Path(source).parent if isinstance(source, str | Path) else path.parent
             region = file_hash(folder / card.training_region) if card.training_region else ""
@@ -68,13 +72,18 @@ class Examination:
             return None
 
     def recall(self, path: Path) -> Diagnosis | None:
+        if is_saved_diagnosis(path):
+            try:
+                return saved_diagnosis(path)
+            except ModelError as error:
+                return broken(str(path), self.dataset, error, step=step_in_name(path))
         stored = cache.recall(self.key(path))
         return stored and stored.model_copy(update={"model": str(path)})
 
     def settled(self, path: Path) -> Diagnosis | PassedOver | None:
         """The result, if it takes no loading."""
         try:
-            if not self.samples:
+            if not (self.samples or is_saved_diagnosis(path)):
                 require_model_file(path)
         except NotAGeneratorError as error:
             return PassedOver(model=str(path), reason=str(error))
@@ -91,6 +100,8 @@ class Examination:
     ) -> Diagnosis | PassedOver:
         """`load` lets a caller use models that it already holds."""
         dataset = shared(self.dataset)
+        if is_saved_diagnosis(path) and (saved_before := self.recall(path)):
+            return saved_before
         if self.samples:
             try:
                 saved = open_samples(path, dataset)
@@ -100,7 +111,9 @@ class Examination:
             return diagnosis.model_copy(update={"model": str(path), "step": step_in_name(path)})
         progress(0.0, "Loading the model")
         try:
-            sampler = load(path) if load else load_model(path, self.card, self.factory, self.confined)
+            sampler = (
+                load(path) if load else fitted_model(path, dataset, self.card, self.factory, self.confined, progress)
+            )
         except NotAGeneratorError as error:
             return PassedOver(model=str(path), reason=str(error))
         except MissingCardError as error:
@@ -108,7 +121,7 @@ class Examination:
             return broken(str(path), dataset, error, step=step_in_name(path), draft_card=draft)
         except ModelError as error:
             return broken(str(path), dataset, error, step=step_in_name(path))
-        return diagnose_sampler(sampler, dataset, self.seed, self.thresholds, progress, on_shape)
+        return diagnose_fitted(sampler, dataset, self.seed, self.thresholds, progress, on_shape)
 
     def remember(self, path: Path, key: str | None, result: Diagnosis | PassedOver) -> None:
         """`key` is from before the measuring, since training may have replaced the file meanwhile."""

@@ -1,28 +1,31 @@
 """A card for a model that has none, and the parts of pix2pix that a card leaves open, chosen against the data."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import DatasetLike, load_dataset
+from spatialgan.diagnostics.conditioning.shape import Conditioning
+from spatialgan.diagnostics.diagnosis import Diagnosis, diagnose_sampler
+from spatialgan.diagnostics.remedies import Advice
+from spatialgan.diagnostics.thresholds import Thresholds
 from spatialgan.errors import MissingCardError, ModelError
 from spatialgan.models.card import InputSpec
 from spatialgan.models.codings import usual_scalings
-from spatialgan.models.draft import draft_card
+from spatialgan.models.external import GUESSED
 from spatialgan.models.loading import CardLike, ModelLike, load_model
 from spatialgan.models.sampler import Guess, Sampler
 from spatialgan.records import Progress, no_progress
+from spatialgan.storage import require_new, write_whole
 from spatialgan.workflows.agreement import Agreement, yardsticks
 from spatialgan.workflows.card_search import Search, Tried
 from spatialgan.workflows.output_readings import FITTED_FREELY
 
 LARGEST_GAP = 0.5  # in standard deviations; past it, the output's coding is not a usual one
 VARIANT_SHARE = 0.05  # by which a variant must lower the misfit: a model's own faults may be eased a little by any
-CAVEAT = (
-    "A guessed card is chosen to make the model look right, so it cannot reveal a data-path fault, "
-    "and a fault that it shows may be the guess's. Check it against the training code."
-)
+SHAPES_OF_A_WRONG_CARD = ("inverted", "unrelated")
 
 
 def fitted_model(
@@ -88,12 +91,52 @@ def _guessed(missing: MissingCardError, dataset: Dataset, progress: Progress) ->
         best, checked = start, before
     sampler = best.sampler.with_card(best.card)
     fits = best.agreement.gap < LARGEST_GAP and best.reading.doubt < FITTED_FREELY
-    return replace(sampler, guess=Guess(card=best.card, fits=fits, evidence=tuple(_evidence(search, best, checked))))
+    guess = Guess(card=best.card, fits=fits, evidence=tuple(_evidence(search, best, checked)))
+    assumed = (line for line in sampler.assumptions if line != GUESSED)
+    return replace(sampler, guess=guess, assumptions=(*guess.evidence, *assumed))
 
 
-def draft_for(missing: MissingCardError, dataset: Dataset) -> Guess:
-    """Where no card could be tried against the data."""
-    return Guess(card=draft_card(missing.about, dataset), fits=False, evidence=())
+def diagnose_fitted(
+    sampler: Sampler,
+    dataset: Dataset,
+    seed: int,
+    thresholds: Thresholds,
+    progress: Progress = no_progress,
+    on_shape: Callable[[Conditioning], None] | None = None,
+) -> Diagnosis:
+    """Under a guess that does not fit, a fault is as likely the card's as the model's, so none is called."""
+    guess = sampler.guess
+    diagnosis = diagnose_sampler(sampler, dataset, seed, thresholds, progress, None if guess else on_shape)
+    if guess is None or diagnosis.conditioning is None:
+        return diagnosis
+    if guess.fits and diagnosis.shape not in SHAPES_OF_A_WRONG_CARD:
+        return diagnosis.model_copy(update={"guess": guess})
+    advice = Advice(
+        cause=f"Either its coding is unusual, or the model is faulty. Under the best card it is {diagnosis.verdict}.",
+        remedy="Save that card as a draft, correct it against the training code, and diagnose again.",
+    )
+    doubted = [each.model_copy(update={"severity": "undecided", "explained_by": None}) for each in diagnosis.findings]
+    return diagnosis.model_copy(
+        update={
+            "verdict": "inconclusive",
+            "shape": "inconclusive",
+            "conditioning": diagnosis.conditioning.model_copy(update={"shape": "inconclusive"}),
+            "findings": (),
+            "checks": (*doubted, *diagnosis.checks),
+            "failed_checks": (),
+            "advice": advice,
+            "guess": guess.model_copy(update={"fits": False}),
+        }
+    )
+
+
+def save_card(diagnosis: Diagnosis, path: str | Path | None = None, overwrite: bool = False) -> Path:
+    """Save a guessed or draft card, by default beside the model, where the next diagnosis finds it."""
+    if not (text := diagnosis.guess.card.as_toml() if diagnosis.guess else diagnosis.draft_card):
+        raise ModelError(f"No card was guessed for {Path(diagnosis.model).name}, so there is none to save.")
+    path = require_new(path or Path(diagnosis.model).with_suffix(".toml"), overwrite, [diagnosis.model])
+    write_whole(path, f"# Check every value against the training code, then delete any line 'guessed'.\n{text}")
+    return path
 
 
 def _evidence(search: Search, best: Tried, checked: Agreement) -> Iterator[str]:
@@ -115,7 +158,7 @@ def _evidence(search: Search, best: Tried, checked: Agreement) -> Iterator[str]:
     close = [each.card.inputs for each in others if not best.agreement.beats(each.agreement)]
     if unsure := [name for name, spec in inputs.items() if any(spec not in other for other in close)]:
         yield f"Other codings of {', '.join(unsure)} fit about as well, so the data does not settle them."
-    yield CAVEAT
+    yield GUESSED
 
 
 def _coding_words(spec: InputSpec, dataset: Dataset) -> str:

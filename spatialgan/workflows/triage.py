@@ -6,19 +6,19 @@ from typing import Any
 
 from spatialgan.data.loading import DatasetLike, load_dataset
 from spatialgan.data.samples import SAMPLE_SUFFIXES, open_samples
-from spatialgan.diagnostics.diagnosis import Diagnosis, diagnose_sampler, diagnose_samples
+from spatialgan.diagnostics.diagnosis import Diagnosis, diagnose_samples
 from spatialgan.diagnostics.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from spatialgan.errors import ModelError, NotAGeneratorError
 from spatialgan.models.loading import (
     CardLike,
     ModelLike,
     load_card,
-    load_model,
     model_file,
 )
 from spatialgan.records import Progress, Result, no_progress
 from spatialgan.workflows.examination import Examination, PassedOver
 from spatialgan.workflows.executor import Workers
+from spatialgan.workflows.guessing import diagnose_fitted, fitted_model
 
 
 def files_in(sources: Iterable[str | Path]) -> list[Path]:
@@ -120,10 +120,13 @@ def diagnose(
     thresholds: Thresholds = DEFAULT_THRESHOLDS,
     progress: Progress = no_progress,
 ) -> Diagnosis:
-    """Diagnose one model: a file, a run folder, a loaded `Sampler`, a `torch.nn.Module` or a function of tensors."""
+    """Diagnose one model: a file, a run folder, a loaded `Sampler`, a `torch.nn.Module` or a function of tensors.
+
+    An external model with no card gets one that is guessed against the data, and `Diagnosis.guess` holds it.
+    """
     data = load_dataset(dataset)
     if not isinstance(model, str | Path):
-        return diagnose_sampler(load_model(model, card), data, seed, thresholds, progress)
+        return diagnose_fitted(fitted_model(model, data, card, progress=progress), data, seed, thresholds, progress)
     one = triage(
         model_file(model), data, card=card, factory=factory, seed=seed, thresholds=thresholds, progress=progress
     )
