@@ -6,17 +6,17 @@ import streamlit as st
 
 from spatialgan.dashboard import address, results, selection, widgets
 from spatialgan.dashboard.catalogue import brief_names
+from spatialgan.dashboard.drawing import draw
 from spatialgan.dashboard.job_controls import WORDS, job_controls
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
 from spatialgan.dashboard.workspace import is_upload
 from spatialgan.gan.run import Run
 from spatialgan.gan.settings import DEFAULT_STEPS
+from spatialgan.models.native import MODEL_NAME
 from spatialgan.plots import tables
-from spatialgan.plots.checks import filtering_figure
-from spatialgan.plots.curves import groups_figure
-from spatialgan.plots.maps import model_maps
-from spatialgan.plots.training import groups_over_steps
+from spatialgan.report import several
+from spatialgan.report.templates import table
 from spatialgan.workflows import compare, jobs
 from spatialgan.workflows.comparison import Comparison, Entry
 from spatialgan.workflows.triage import Triage
@@ -26,42 +26,17 @@ dataset = here.dataset
 top, title = st.empty(), st.empty()
 
 
-def show(comparison: Comparison, summary: str) -> None:
+def show(comparison: Comparison, summary: str, name: str) -> None:
     groups = comparison.groups
     if not groups:
         return
     st.write(plain(summary))
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        band = widgets.pick_covariate()
-        widgets.report_button(comparison)
-    if findings := comparison.findings_for(dataset.names[band]):
-        caption = "Means over real tiles." + " A band runs from the lowest seed to the highest." * any(
-            len(seeds) > 1 for seeds in findings.values()
-        )
-        widgets.chart(groups_figure(findings), "comparison", caption)
-    widgets.table(tables.group_rows(groups))
-    firsts = {name: entries[0].diagnosis for name, entries in groups.items() if entries[0].diagnosis.conditioning}
-    if firsts:
-        previews = {name: results.preview_of(Path(each.model), dataset) for name, each in firsts.items()}
-        widgets.maps(
-            model_maps(dataset, band, previews, here.sees_observed),
-            "comparison-maps",
-            "One sample of each, before any mask, on one colour scale.",
-            dataset,
-        )
-    if comparison.metrics:
-        left, right = widgets.side_by_side()
-        with left:
-            gap = groups_over_steps(comparison.metrics, "gap", "real score − mismatched score")
-            widgets.chart(gap, "gaps", "A discriminator that never sees the condition stays at exactly 0.")
-        with right:
-            losses = groups_over_steps(comparison.metrics, "discriminator", "discriminator's loss")
-            widgets.chart(losses, "losses", "The loss alone does not show which model uses its condition.")
-    if comparison.filtering:
-        widgets.section("Filtering an unconditional model instead")
-        widgets.chart(filtering_figure(comparison.filtering), "filtering", comparison.filtering.finding)
-    widgets.section("Settings that differ")
-    widgets.table([{"setting": key.replace("_", " ")} | row for key, row in comparison.differences().items()])
+        covariate, band, scene = widgets.pick_covariate(), widgets.pick_band(dataset), widgets.pick_scene(dataset)
+        widgets.report_button(comparison, name)
+    draw([*several.curves(comparison, dataset, dataset.names[covariate]), table(tables.group_rows(groups))])
+    firsts = {group: here.subject(Path(entries[0].diagnosis.model)) for group, entries in groups.items()}
+    draw([*several.side_by_side(firsts, covariate, band, scene), *several.training(comparison)])
 
 
 def picked_models() -> None:
@@ -72,7 +47,8 @@ def picked_models() -> None:
         if path.exists() and not results.missing_inputs(path, dataset.names)
     ]
     offered = widgets.with_homes(fitting)
-    keys = [key for key in dict.fromkeys(address.read("picked", [here.model], list[str])) if key in offered][:6]
+    at_first = catalogue.at_home(catalogue.notes, here.data) if shows_examples else [here.model]
+    keys = [key for key in dict.fromkeys(address.read("picked", at_first, list[str])) if key in offered][:6]
     st.session_state[widget := widgets.labelled_key("picked", offered)] = keys
     st.multiselect(
         "Models",
@@ -89,13 +65,17 @@ def picked_models() -> None:
     paths = dict(zip(names, (catalogue.models[key] for key in keys), strict=True))
     comparison = Comparison(
         entries=tuple(
-            Entry(group=name, diagnosis=here.diagnosis(path), metrics=tuple(Run(path.parent).metrics()))
+            Entry(
+                group=name,
+                diagnosis=here.diagnosis(path),
+                metrics=tuple(Run(path.parent).metrics() if path.name == MODEL_NAME else ()),
+            )
             for name, path in paths.items()
         )
     )
     with title:
         widgets.headline(comparison.headline if len(names) > 1 else "Pick two or more models to put side by side.")
-    show(comparison, comparison.finding)
+    show(comparison, comparison.finding, f"Comparison of {len(names)} models")
 
 
 def live_triage_of(runs: list[Run]) -> results.LiveTriage:
@@ -147,7 +127,7 @@ def arrangements() -> None:
     def is_busy() -> bool:
         return job.status().active or not live_triage_of(compare.finished_runs(folder)).done
 
-    def draw() -> None:
+    def fill() -> None:
         comparison = current()
         models = (here.catalogue.key_of(Path(entry.diagnosis.model)) for entry in comparison.entries)
         here.shown.update(comparisons=[str(key)], models=list(filter(None, models)))
@@ -160,14 +140,17 @@ def arrangements() -> None:
                 job_controls(job)
         elif is_busy():
             st.caption(f"Diagnosing the runs: {len(comparison.entries)} so far.")
-        show(comparison, f"{comparison.finding} All had equal steps and no paired loss.")
+        show(comparison, f"{comparison.finding} All had equal steps and no paired loss.", "Comparison of arrangements")
 
     busy = is_busy()
     with title:
         widgets.headline("The comparison is filling in." if busy else current().headline)
-    widgets.keep_drawing(draw, busy, is_busy, 2.0 if job.status().active else 1.0)
+    widgets.keep_drawing(fill, busy, is_busy, 2.0 if job.status().active else 1.0)
 
 
 modes = {"Arrangements": arrangements, "My own pick": picked_models}
-tied = address.kept("comparing", "Arrangements", fits=modes.__contains__)
+# A built-in data set with no comparison of arrangements opens on its examples.
+shows_examples = here.on_demo and not here.made_here(here.catalogue.comparisons)
+first = "My own pick" if shows_examples else "Arrangements"
+tied = address.kept("comparing", first, fits=modes.__contains__)
 modes[st.segmented_control("Compare", list(modes), required=True, label_visibility="collapsed", **tied) or ""]()

@@ -4,11 +4,13 @@ import streamlit as st
 
 from spatialgan.dashboard import address, results, selection, widgets
 from spatialgan.dashboard.data_form import add_files, data_form
+from spatialgan.dashboard.drawing import draw
 from spatialgan.dashboard.staging import draft_of
 from spatialgan.dashboard.state import visit
 from spatialgan.plots.checks import balance_figure, signal_figure
 from spatialgan.plots.maps import data_maps
 from spatialgan.plots.tables import readiness_rows
+from spatialgan.report.templates import table
 
 here = visit()
 top, title = st.empty(), st.empty()
@@ -38,14 +40,16 @@ with title, st.spinner("Testing each covariate for signal"):
 with title:
     widgets.headline(readiness.finding)
 signal = readiness.covariates[covariate]
-widgets.table(readiness_rows(readiness))
+draw([table(readiness_rows(readiness))])
 left, right = widgets.side_by_side(signal.labels)
 with left:
     widgets.section("Signal by cell size")
     widgets.chart(signal_figure(signal, readiness.thresholds.article_mi_nats), "signal", signal.summary)
 with right:
     widgets.section("Balance")
-    widgets.chart(balance_figure(signal), "balance", "A level with little area is learned less well.")
+    widgets.chart(
+        balance_figure(signal, dataset.target.axis_title), "balance", "A level with little area is learned less well."
+    )
 widgets.section("Worth knowing")
 widgets.bullets(
     [

@@ -8,16 +8,18 @@ from spatialgan.dashboard import results, selection, widgets
 from spatialgan.dashboard.output_form import earlier_outputs, output_form
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
-from spatialgan.diagnostics.novelty import novelty_notes
-from spatialgan.diagnostics.verdicts import VERDICTS
+from spatialgan.diagnostics.novelty import count_novelty, describe_novelty
 from spatialgan.errors import SpatialGanError
 from spatialgan.plots.maps import generated_maps
+from spatialgan.report.findings import headline
 
 here = visit()
 path = selection.chosen_model("Generate for another region")
-dataset, generator = here.dataset, results.sampler_of(path)
-generator.require_fit(dataset)
-notes = novelty_notes(generator.card, dataset)
+dataset, sampler = here.dataset, results.sampler_of(path, here.dataset)
+sampler.require_fit(dataset)
+cells = dataset.study.mosaic
+unseen = count_novelty(sampler.card, cells, dataset.names)
+notes = describe_novelty(sampler.card, dataset, unseen, cells.area[cells.inside].sum(), exact=False)
 widgets.headline(f"{here.data_label} is {'partly unlike' if notes else 'within'} what this model was trained for.")
 caution = st.empty()
 if notes:
@@ -39,6 +41,7 @@ if not here.read_only:
 
 # Last, so that generating never waits for the verdict, nor depends on a data set that can give one.
 with suppress(SpatialGanError):
-    if (found := here.conditioning()) and found.verdict not in ("healthy", "inconclusive"):
-        finding = VERDICTS[found.verdict].finding
-        caution.warning(f"{finding} The Diagnosis page says what to change.", icon=":material/warning:")
+    if (diagnosis := here.diagnosis()).faults:
+        caution.warning(
+            f"{plain(headline(diagnosis))} The Diagnosis page says what to change.", icon=":material/warning:"
+        )

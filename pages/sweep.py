@@ -10,20 +10,21 @@ from spatialgan.diagnostics.preview import busy_tiles
 from spatialgan.plots.curves import response_figure, sweep_figure
 from spatialgan.plots.maps import tile_maps
 from spatialgan.plots.shading import Shading
+from spatialgan.report.model import use_of
 
 MODES = ["Sweep a level", "Paint on the map"]
 
 here = visit()
 path = selection.chosen_model()
-found, dataset = here.working_conditioning(), here.dataset
-sampler = results.sampler_of(path)
+conditioning, dataset = here.working_conditioning(), here.dataset
+sampler = results.sampler_of(path, dataset)
 
 
 @st.fragment
 def explore() -> None:
     title = st.empty()
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        covariate = widgets.pick_covariate(found)
+        covariate = widgets.pick_covariate(conditioning)
         band, scene = widgets.pick_band(dataset), widgets.pick_scene(dataset)
         tiles = busy_tiles(dataset, sampler.card.shape, scene)
         places = [f"tile {number + 1}" for number in range(len(tiles))]
@@ -57,9 +58,8 @@ def explore() -> None:
         with left:
             widgets.chart(sweep_figure(sweep, level), "sweep", "This tile under fixed noise, at every level.")
         with right:
-            widgets.chart(
-                response_figure(found.covariates[covariate]), "response", "All real tiles, with 95% intervals."
-            )
+            drawn = response_figure(dataset, use_of(conditioning, dataset, covariate, band))
+            widgets.chart(drawn, "response", "All real tiles, with 95% intervals.")
 
 
 with widgets.messages():

@@ -5,16 +5,17 @@ from pathlib import Path
 import streamlit as st
 
 from spatialgan.dashboard import address, results, selection, widgets
+from spatialgan.dashboard.catalogue import diagnosable
+from spatialgan.dashboard.drawing import draw
 from spatialgan.dashboard.model_upload import add_folder
 from spatialgan.dashboard.state import visit
-from spatialgan.dashboard.text import plain
 from spatialgan.dashboard.triage_table import triage_table
 from spatialgan.diagnostics.verdicts import VERDICTS, labelled
 from spatialgan.models.loading import card_beside
-from spatialgan.plots.training import history_figure
+from spatialgan.report import several
 from spatialgan.workflows.exports import diagnoses_csv, diagnoses_json
-from spatialgan.workflows.history import histories, short_names
-from spatialgan.workflows.triage import Triage, files_in
+from spatialgan.workflows.history import model_names, short_names
+from spatialgan.workflows.triage import Triage
 
 here = visit()
 dataset, catalogue = here.dataset, here.catalogue
@@ -47,7 +48,7 @@ if chosen is None or chosen not in folders:
     st.stop()
 
 # A guest gets the rows that were shared, and learns nothing else about the folder.
-paths = list(catalogue.models.values()) if here.read_only else files_in([catalogue.folders[chosen]])
+paths = list(catalogue.models.values()) if here.read_only else diagnosable(catalogue.folders[chosen])
 cards = {card_beside(path) for path in paths if path.suffix.lower() != ".toml"}
 misfits = [path for path in paths if results.missing_inputs(path, dataset.names)]
 if misfits:
@@ -63,11 +64,11 @@ with title:
     widgets.headline("The checkpoints are being diagnosed." if busy else Triage.of(live.so_far()).finding)
 
 
-def draw() -> None:
+def fill() -> None:
     triage = Triage.of(live.so_far())
     if not live.done:
         st.progress(min(1.0, live.progress[0]), f"{len(triage.diagnoses)} diagnosed so far")
-    names = short_names([each.model for each in triage.diagnoses])
+    names, files = model_names(triage.diagnoses), short_names([each.model for each in triage.diagnoses])
     shown = [
         each
         for each in triage.diagnoses
@@ -79,18 +80,15 @@ def draw() -> None:
     )
     if shown:
         triage_table(shown, names)
-    for number, history in enumerate(histories(shown)):
-        widgets.section(f"By training step: {plain(history.name)}")
-        st.write(plain(history.finding))
-        widgets.chart(history_figure(history), f"history-{number}")
-    named = [each.model_copy(update={"model": names[each.model]}) for each in shown]
+    draw(several.by_step(shown))
+    named = [each.model_copy(update={"model": files[each.model]}) for each in shown]
     with st.container(horizontal=True):
         widgets.download("Table as CSV", lambda: diagnoses_csv(named), "triage.csv")
         widgets.download("Results as JSON", lambda: diagnoses_json(named), "triage.json")
-        widgets.report_button(Triage.of(shown))
+        widgets.report_button(Triage.of(shown), catalogue.name(str(chosen)))
     if triage.passed_over:
         with st.expander(f"Passed over: {len(triage.passed_over)} files"):
             widgets.bullets([each.reason for each in triage.passed_over[:200]])
 
 
-widgets.keep_drawing(draw, busy, lambda: not live.done)
+widgets.keep_drawing(fill, busy, lambda: not live.done)

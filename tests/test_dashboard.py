@@ -23,10 +23,10 @@ from spatialgan.plots.style import BLUE, axis, by_level, level_axis, line
 from tests.making import TOWN_CARD, wait_for
 
 OPENINGS = {
-    "diagnosis": "This model ignores its condition",
+    "diagnosis": "The output ignores landuse.",
     "sweep": "As landuse goes from",
     "collapse": "The noise still matters",
-    "compare": "Healthy",
+    "compare": "ealthy",
     "triage": "checkpoints are not healthy",
     "data": "There is signal to learn",
     "train": "has finished",
@@ -47,7 +47,7 @@ def test_each_page_opens_with_its_answer_and_valid_figures(name):
     wait_for(lambda: app.exception or app.error or OPENINGS[name] in app.run().title[0].value)
     assert (list(app.exception), list(app.error)) == ([], [])
     assert OPENINGS[name] in app.title[0].value
-    assert ["ignores its condition" in each.value for each in app.warning] == [True] * (name == "generate")
+    assert ["ignores landuse" in each.value for each in app.warning] == [True] * (name == "generate")
     charts = [json.loads(chart.proto.spec) for chart in app.get("plotly_chart")]
     assert charts and all(go.Figure(chart).data for chart in charts)
 

@@ -2,68 +2,117 @@
 
 import difflib
 import re
+import tomllib
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
 import streamlit as st
 
 from spatialgan.dashboard import address, results, widgets
-from spatialgan.dashboard.model_upload import add_with_card
+from spatialgan.dashboard.model_files import add_with_card, keep_card
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
 from spatialgan.dashboard.workspace import is_upload
 from spatialgan.diagnostics.preview import busy_tiles, target_of, tile_samples
 from spatialgan.errors import ModelError
-from spatialgan.models.card import Card, InputSpec, Transform
+from spatialgan.models.card import Arrangement, Card, Family, InputSpec, Transform
 from spatialgan.models.draft import draft_card, draft_input
+from spatialgan.models.encoding import covariate_index
+from spatialgan.models.files import require_model_file
 from spatialgan.models.loading import card_beside, from_sandbox, load_card
+from spatialgan.models.sampler import Guess
 from spatialgan.plots.maps import tile_maps
 from spatialgan.plots.shading import Shading
-from spatialgan.storage import write_whole
+from spatialgan.workflows.guessing import CAVEAT
 
 CODINGS = ("one-hot", "index", "RGB palette")
+
+
+def is_wanted(path: Path) -> bool:
+    """Whether the file opens, and lacks only a card."""
+    if not results.is_external(path) or card_beside(path):
+        return False
+    with suppress(ModelError):
+        require_model_file(path)
+        return bool(results.sandbox_of(path, results.stamp(path)))
+    return False
+
+
+def _guess(path: Path) -> Guess | None:
+    with suppress(ModelError):
+        return None if card_beside(path) else results.sampler_of(path, visit().dataset).guess
+    return None
+
+
+def offer_guess(path: Path) -> None:
+    """A guess that has been saved says so in its file, until someone has checked it."""
+    guess = _guess(path) if results.is_external(path) else None
+    with st.container(border=True):
+        st.markdown("**This diagnosis rests on a guessed card.**")
+        widgets.bullets(guess.evidence if guess else [CAVEAT])
+        if visit().read_only or not results.is_external(path):
+            return
+        with st.container(horizontal=True):
+            if guess and st.button("Save this card"):
+                address.choose(model=keep_card(path, guess.card))
+            st.caption("Correct or confirm it under *Edit the card*, at the end of this page.", width="content")
 
 
 def card_form(path: Path) -> None:
     dataset = visit().dataset
     sandbox = results.sandbox_of(path, results.stamp(path))
-    draft = draft_card(sandbox.about, dataset)
-    if stored := card_beside(path):
-        with widgets.messages():
-            draft = load_card(stored)
+    draft = results.card_of(path) or (guess.card if (guess := _guess(path)) else draft_card(sandbox.about, dataset))
     takes = f" It takes {sandbox.about.channels[0]} channels." if sandbox.about.channels else ""
     st.write(f"The file holds a {plain(sandbox.about.kind)}.{takes} Check each value against how it was trained.")
 
-    drafted = {spec.covariate: spec for spec in draft.inputs if spec.covariate in dataset.names}
-    names = st.multiselect("Inputs, in the order of their channels", dataset.names, list(drafted), key=f"inputs {path}")
-    inputs = [_input_row(drafted.get(name) or draft_input(dataset, name), f"{path} {name}") for name in names]
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        output = {
-            "kind": st.selectbox(
-                "Output",
-                ("value", "rate"),
-                int(draft.output.kind == "rate"),
-                help="Counts are Poisson draws from a rate; a value is the sample itself.",
-            ),
-            "scale": _numbers("Scale", draft.output.scale, "value = inverse transform(raw × scale + offset)"),
-            "offset": _numbers("Offset", draft.output.offset, "One number, or one for each band."),
-            "transform": st.selectbox(
-                "Transform", get_args(Transform), get_args(Transform).index(draft.output.transform)
-            ),
-        }
-        values = {
-            "inputs": inputs,
-            "output": draft.output.model_dump() | output,
-            "tile": _numbers("Tile", draft.tile or (), "The side that the model is run at, or its rows and columns."),
-        }
-    if sandbox.about.kind.startswith("pix2pix"):
-        with st.container(horizontal=True):
-            values["dropout"] = st.checkbox("Dropout is its noise source", bool(draft.dropout))
-            values["mode"] = (
-                "eval" if st.checkbox("Use stored batch statistics (eval mode)", draft.mode == "eval") else None
-            )
+    if st.toggle("Edit it as text", help="For the keys that the form lacks, which it leaves as they are."):
+        text = st.text_area("Card", draft.as_toml(), "content", key=f"card text {path}")
+        try:
+            values = tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            raise ModelError(f"The card is not valid TOML: {error}.") from error
+    else:
+        values = draft.model_dump() | _fields(draft, str(path), sandbox.about.kind.startswith("pix2pix"))
+    if values.get("guessed"):
+        hint = "Only a card that is known to be right can reveal a data-path fault."
+        values["guessed"] = not st.checkbox("I have checked this against the training code", help=hint)
     with widgets.messages():
-        _preview_and_save(path, load_card(draft.model_dump() | values))
+        _preview_and_save(path, load_card(values, confined=is_upload(path)))
+
+
+def _fields(draft: Card, key: str, is_pix2pix: bool) -> dict[str, Any]:
+    dataset, output = visit().dataset, draft.output
+    known = {name.casefold(): name for name in dataset.names}
+    drafted = {known[spec.covariate.casefold()]: spec for spec in draft.inputs if spec.covariate.casefold() in known}
+    names = st.multiselect("Inputs, in the order of their channels", dataset.names, list(drafted), key=f"inputs {key}")
+    if not names:
+        raise ModelError("Choose at least one input.")
+    values: dict[str, Any] = {
+        "inputs": [_input_row(drafted.get(name) or draft_input(dataset, name), f"{key} {name}") for name in names]
+    }
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        hint = "Counts are Poisson draws from a rate; a value is the sample itself."
+        values["output"] = output.model_dump() | {
+            "kind": _one_of("Output", ("value", "rate"), output.kind, hint),
+            "scale": _numbers("Scale", output.scale, "value = inverse transform(raw × scale + offset)"),
+            "offset": _numbers("Offset", output.offset, "One number, or one for each band."),
+            "transform": _one_of("Transform", get_args(Transform), output.transform),
+        }
+        values["tile"] = _numbers("Tile", draft.tile or (), "The side that it is run at, or rows and columns.") or None
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        values["family"] = _one_of("Kind of model", (None, *get_args(Family)), draft.family, "Remedies follow it.")
+        values["arrangement"] = _one_of("Arrangement", (None, *get_args(Arrangement)), draft.arrangement)
+        if is_pix2pix:
+            values["mode"] = _one_of("Mode", (None, "train", "eval"), draft.mode, "pix2pix runs in train mode.")
+            values["dropout"] = _one_of("Dropout is its noise", (None, True, False), draft.dropout)
+    return values
+
+
+def _one_of(label: str, options: Sequence[Any], value: Any, hint: str | None = None) -> Any:
+    words = {None: "not known", True: "yes", False: "no"}
+    return st.selectbox(label, options, options.index(value), lambda each: words.get(each, each), help=hint, width=160)
 
 
 def match_inputs(path: Path, key: str) -> None:
@@ -89,7 +138,9 @@ def match_inputs(path: Path, key: str) -> None:
 
 def _numbers(label: str, value: float | tuple[float, ...], hint: str) -> str | list[str]:
     listed = value if isinstance(value, tuple) else (value,)
-    typed = re.findall(r"[^\s,;]+", st.text_input(label, ", ".join(f"{each:.10g}" for each in listed), help=hint))
+    typed = re.findall(
+        r"[^\s,;]+", st.text_input(label, ", ".join(f"{each:.10g}" for each in listed), help=hint, width=160)
+    )
     return typed[0] if len(typed) == 1 else typed
 
 
@@ -129,21 +180,16 @@ def _input_row(spec: InputSpec, key: str) -> dict[str, Any]:
 
 def _preview_and_save(path: Path, card: Card) -> None:
     dataset = visit().dataset
-    generator = from_sandbox(results.sandbox_of(path, results.stamp(path)), path, card)
-    generator.require_fit(dataset)
-    tile = busy_tiles(dataset, generator.card.shape)[0]
-    generated = tile_samples(generator, dataset, tile, 0)[0]
+    sampler = from_sandbox(results.sandbox_of(path, results.stamp(path)), path, card)
+    sampler.require_fit(dataset)
+    tile = busy_tiles(dataset, sampler.card.shape)[0]
+    generated = tile_samples(sampler, dataset, tile, 0)[0]
     outputs = ({"observed": tile.target[0]} if dataset.target else {}) | {"generated": generated}
-    shading = Shading.of(target_of(generator, dataset, generated), None, *outputs.values())
+    shading = Shading.of(target_of(sampler, dataset, generated), None, *outputs.values())
     caption = "One tile with this card. If the levels are far apart, check the output's scale and transform."
-    covariate = dataset.names.index(card.inputs[0].covariate)
+    covariate = covariate_index(card.inputs[0].covariate, dataset.names)
     widgets.chart(tile_maps(dataset, covariate, tile, outputs, shading), "card-preview", caption)
     with st.container(horizontal=True):
         if st.button("Save the card and diagnose", type="primary"):
-            if path.with_suffix(".toml").exists() and not is_upload(path):
-                raise ModelError(
-                    f"{path.stem}.toml is your own file, so it is not replaced; download this card instead."
-                )
-            write_whole(path.with_suffix(".toml"), card.as_toml())
-            address.choose(card=None)
+            address.choose(model=keep_card(path, card), card=None)
         widgets.download("Download the card", card.as_toml(), f"{path.stem}.toml")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from functools import cache
 from pathlib import Path, PurePath
 
-from spatialgan.dashboard.workspace import Entry, Workspace
+from spatialgan.dashboard.workspace import SAMPLES, Entry, Workspace, is_samples
 from spatialgan.data.loading import DEMO, DEMO_DOWNSCALING
 from spatialgan.gan.run import Run
 from spatialgan.models.loading import SUFFIXES
@@ -66,10 +66,10 @@ class Catalogue:
 
     def _add_models(self, key: str, folder: Path, alone: bool = False) -> list[str]:
         """A run's model, and with `alone` a folder's only one, go by the folder's key. A run may have none yet."""
-        paths = [path for path in files_in([folder]) if path.suffix.lower() in SUFFIXES]
+        paths = [path for path in diagnosable(folder) if path.suffix.lower() in SUFFIXES or _is_listed(path, folder)]
         models = {key: Run(folder).model_path} if key in self.runs else {}
         for path in paths:
-            inner = f"/{path.relative_to(folder).as_posix()}".removesuffix(f"/{MODEL_NAME}")
+            inner = f"/{path.relative_to(folder).as_posix()}".removesuffix(f"/{MODEL_NAME}").removeprefix(f"/{SAMPLES}")
             models[key if alone and len(paths) == 1 else key + inner] = path
         self.models.update(models)
         return list(models)
@@ -117,6 +117,18 @@ class Catalogue:
 
 
 _ABOUT = ("homes", "labels", "notes")
+
+
+def diagnosable(folder: Path) -> list[Path]:
+    """A folder of checkpoints may hold rasters and arrays too, which are not its samples."""
+    return [path for path in files_in([folder]) if not is_samples(path) or _is_listed(path, folder)]
+
+
+def _is_listed(path: Path, folder: Path) -> bool:
+    """Whether it was added as saved samples, or is a diagnosis that was saved in training."""
+    return (is_samples(path) and (path == folder or path.parent.name == SAMPLES)) or path.name.endswith(
+        ".diagnosis.json"
+    )
 
 
 def example_key(source: str, name: str) -> str:

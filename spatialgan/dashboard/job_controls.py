@@ -22,7 +22,7 @@ WORDS: dict[State, str] = {
 def job_controls(run: Run) -> None:
     status = run.status()
     if status.state in ("diverged", "failed"):
-        st.error(plain(widgets.without_folders(status.message)))
+        st.error(plain(widgets.for_page(status.message)))
     if visit().read_only:
         return
     if status.active and st.button("Stop", icon=":material/stop:"):

@@ -1,7 +1,5 @@
 """Adding models: each uploaded one becomes an entry of its own, with its own card."""
 
-import glob
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,14 +9,18 @@ from spatialgan.dashboard import address, widgets
 from spatialgan.dashboard.catalogue import Catalogue
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
-from spatialgan.dashboard.uploads import Upload, newest, save_uploads
-from spatialgan.dashboard.workspace import Entry, Workspace, is_upload
-from spatialgan.errors import ModelError
-from spatialgan.models.card import Card
-from spatialgan.models.loading import REFUSED_SUFFIXES, SUFFIXES, load_model, model_file, require_model_file
-from spatialgan.models.native import is_native, save_model
+from spatialgan.dashboard.uploads import Upload, newest, save_uploads, unpacked
+from spatialgan.dashboard.workspace import SAMPLES, Entry, Workspace, is_samples
+from spatialgan.data.samples import SAMPLE_SUFFIXES, open_samples
+from spatialgan.errors import DataError, ModelError
+from spatialgan.models.loading import REFUSED_SUFFIXES, SUFFIXES, model_file, require_model_file
 from spatialgan.storage import write_whole
 from spatialgan.workflows.triage import files_in
+
+HINTS = {
+    "A model": "Ours (.safetensors), ONNX, or PyTorch weights. With no card (.toml), one is guessed from the data.",
+    "Saved samples": "From any framework: netCDF, GeoTIFF or an array of (member, [scene,] [band,] row, column).",
+}
 
 
 def is_model(name: str) -> bool:
@@ -27,8 +29,11 @@ def is_model(name: str) -> bool:
 
 def likely_card(model: str, models: Sequence[str], cards: Sequence[str]) -> str | None:
     """The card of the same name, else `card.toml`, else the only card for the only model."""
+    names = f"{Path(model).stem}.toml", "card.toml"
     alone = cards if len(models) == len(cards) == 1 else ()
-    return next((card for card in (f"{Path(model).stem}.toml", "card.toml", *alone) if card in cards), None)
+    return next(
+        (card for card in (*(Path(model).with_name(name).as_posix() for name in names), *alone) if card in cards), None
+    )
 
 
 def _save_upload(
@@ -43,39 +48,44 @@ def _save_upload(
     return entry
 
 
-def add_with_card(path: Path, card: Card, name: str) -> Entry:
-    """A copy of a model that works by itself under another card. The original is never touched."""
-    here = visit()
-    beside = [path, *path.parent.glob(f"{glob.escape(path.name)}.data")]
-    if card.training_region:
-        region = path.parent / (Path(card.training_region).name if is_upload(path) else card.training_region)
-        beside += [region] * region.is_file()
-        card = card.model_copy(update={"training_region": region.name})
-    here.workspace.quota.require_room(sum(file.stat().st_size for file in beside))
-    with here.workspace.adding("uploads", name, here.data) as entry:
-        if is_native(path):
-            save_model(load_model(path).with_card(card), entry.path / path.name)
-        else:
-            for file in beside:
-                shutil.copyfile(file, entry.path / file.name)
-            write_whole((entry.path / path.name).with_suffix(".toml"), card.as_toml())
-    return entry
-
-
 @st.dialog("Add a model", width="medium")
 def add_model() -> None:
     here = visit()
+    what = st.segmented_control("Add", list(HINTS), default="A model", required=True, label_visibility="collapsed")
+    st.caption(plain(f"For {here.data_label}. {HINTS[what]}"))
     with widgets.messages():
-        st.caption(
-            plain(f"For {here.data_label}. Ours (.safetensors), ONNX, or PyTorch weights; a card (.toml) is optional.")
-        )
-        uploads = newest(st.file_uploader("Model files and their cards", accept_multiple_files=True))
-        if uploads:
-            _pair_and_save(uploads)
+        label = "Model files and their cards" if what == "A model" else "Files of samples"
+        uploads = newest(st.file_uploader(label, accept_multiple_files=True))
+        if uploads and what == "A model":
+            _pair_and_save(newest(each for upload in uploads for each in unpacked(upload)))
+        elif uploads:
+            _save_samples(uploads)
         elif typed := widgets.typed_path("Or a path on this machine", "model path"):
-            require_model_file(path := model_file(typed))
+            path = model_file(typed)
+            require_model_file(path) if what == "A model" else _require_linkable(path)
             here.workspace.link(path, here.data)
             address.choose("diagnosis", model=Catalogue.of(here.workspace).key_of(path))
+
+
+def _require_linkable(path: Path) -> None:
+    if not is_samples(path):
+        raise DataError(f"{path.name} would be taken for a model, or is no file of samples; upload it instead.")
+    open_samples(path, visit().dataset)
+
+
+def _save_samples(uploads: Sequence[Upload]) -> None:
+    """Several files stay together, so that they can be triaged."""
+    here = visit()
+    if strange := [each.name for each in uploads if not each.name.lower().endswith(SAMPLE_SUFFIXES)]:
+        raise DataError(f"{strange[0]} is not a file of samples ({', '.join(SAMPLE_SUFFIXES)}).")
+    if st.button("Add", type="primary"):
+        name = uploads[0].name + f" and {len(uploads) - 1} more" * (len(uploads) > 1)
+        with here.workspace.adding("uploads", name, here.data) as entry:
+            for path in save_uploads(uploads, entry.path / SAMPLES, here.workspace.quota):
+                open_samples(path, here.dataset)
+        if len(uploads) > 1:
+            address.choose("triage", folder=entry.key, search=None, verdicts=None)
+        address.choose("diagnosis", model=entry.key)
 
 
 def _pair_and_save(uploads: Sequence[Upload]) -> None:
@@ -106,7 +116,7 @@ def _pair_and_save(uploads: Sequence[Upload]) -> None:
 def add_folder() -> None:
     here = visit()
     with widgets.messages():
-        label = "A folder of checkpoints, with their cards"
+        label = "A folder of checkpoints with their cards, or one that Monitor wrote"
         uploads = newest(st.file_uploader(label, accept_multiple_files="directory"))
         tops = list(dict.fromkeys(upload.name.split("/")[0] for upload in uploads))
         if uploads and st.button(f"Triage these {len(uploads)} files", type="primary"):

@@ -41,7 +41,7 @@ def output_form(path: Path, dataset: Dataset, target: Target, seed: int) -> None
         return
     with here.workspace.adding("outputs", here.data_label, here.data) as entry, progress_bar() as progress:
         made = generate(
-            results.sampler_of(path),
+            results.sampler_of(path, dataset),
             dataset,
             entry.path / name,
             samples=samples,

@@ -1,42 +1,75 @@
-"""Applying a remedy with one click, and showing what it changed."""
+"""Applying a remedy with one click, and remembering which model it was for."""
 
 import json
 from pathlib import Path
 
 import streamlit as st
 
-from spatialgan.dashboard import address, widgets
-from spatialgan.dashboard.model_upload import add_with_card
+from spatialgan.dashboard import address, results
+from spatialgan.dashboard.model_files import add_with_card, keep_card
 from spatialgan.dashboard.state import visit
+from spatialgan.dashboard.text import plain
+from spatialgan.diagnostics.data_path.fix import DataPathFix
 from spatialgan.diagnostics.diagnosis import Diagnosis
+from spatialgan.diagnostics.verdicts import CONDITION_FAULTS
 from spatialgan.gan.settings import TrainSettings
-from spatialgan.models.native import MODEL_NAME
-from spatialgan.plots.curves import response_figure
 from spatialgan.storage import write_whole
+from spatialgan.workflows.history import model_name
 
 ORIGIN = ".remedy-for.json"
+ARRANGEMENTS = {
+    "It never saw the condition": "generator-only",
+    "The condition was stacked on its input": "concat",
+    "Through a projection": "projection",
+}
 
 
-def remember_origin(folder: Path, model_name: str | None) -> None:
-    write_whole(folder / ORIGIN, json.dumps(model_name))
+def remember_origin(folder: Path, model: str | None) -> None:
+    write_whole(folder / ORIGIN, json.dumps(model))
 
 
-def remedy_button(diagnosis: Diagnosis) -> None:
+def origin_of(diagnosis: Diagnosis) -> Diagnosis | None:
+    """The diagnosis of the model that this one was meant to mend."""
+    here, origin = visit(), Path(diagnosis.model).with_name(ORIGIN)
+    earlier = here.catalogue.models.get(json.loads(origin.read_text())) if origin.is_file() else None
+    return here.diagnosis(earlier) if earlier and earlier.is_file() else None
+
+
+def buttons(diagnosis: Diagnosis) -> None:
     here, path = visit(), Path(diagnosis.model)
-    if here.read_only:
+    if here.read_only or not results.is_runnable(path):
         return
-    if diagnosis.data_path_fix and st.button(
-        "Apply the fix", type="primary", icon=":material/build:", key=f"fix {path}"
-    ):
-        stem = path.parent.name if path.name == MODEL_NAME else path.stem
-        entry = add_with_card(path, diagnosis.data_path_fix.card, f"{stem} corrected")
-        remember_origin(entry.path, here.catalogue.key_of(path))
-        address.choose("diagnosis", model=entry.key)
+    if diagnosis.data_path_fix:
+        _offer_fix(path, diagnosis.data_path_fix)
+    elif diagnosis.faults and diagnosis.faults[0].kind in CONDITION_FAULTS and results.is_external(path):
+        _ask_arrangement(path, diagnosis)
     if diagnosis.advice.settings is not None and st.button(
         "Set up a run with this remedy", type="primary", icon=":material/play_arrow:", key=f"retrain {path}"
     ):
         key = here.catalogue.key_of(path)
         address.choose("train", model=key, remedy=key)
+
+
+def _offer_fix(path: Path, fix: DataPathFix) -> None:
+    cards = {fix.words: fix.card} | dict(zip(fix.alternatives, fix.alternative_cards, strict=True))
+    chosen = fix.words
+    if len(cards) > 1:
+        label = "These fit equally well. Which matches your training code?"
+        chosen = st.radio(label, list(cards), format_func=plain, key=f"which fix {path}")
+    if st.button("Apply the fix", type="primary", icon=":material/build:", key=f"fix {path}"):
+        entry = add_with_card(path, cards[chosen], f"{Path(model_name(str(path))).stem} corrected")
+        remember_origin(entry.path, visit().catalogue.key_of(path))
+        address.choose("diagnosis", model=entry.key)
+
+
+def _ask_arrangement(path: Path, diagnosis: Diagnosis) -> None:
+    """The cause of a wrong response hangs on it, and no checkpoint says."""
+    card = diagnosis.card
+    if card is None or card.arrangement or card.family not in (None, "gan"):
+        return
+    question = "How did its discriminator get the condition? The answer narrows the cause."
+    if answer := st.radio(question, list(ARRANGEMENTS), None, key=f"arrangement {path}"):
+        address.choose(model=keep_card(path, card.model_copy(update={"arrangement": ARRANGEMENTS[answer]})))
 
 
 def advised_settings() -> tuple[TrainSettings, str | None]:
@@ -48,20 +81,3 @@ def advised_settings() -> tuple[TrainSettings, str | None]:
             earlier = diagnosis.training | {"steps": diagnosis.step} if diagnosis.training else {}
             return TrainSettings.like(earlier, changes), key
     return TrainSettings(), None
-
-
-def before_and_after(diagnosis: Diagnosis) -> None:
-    """For a fix that is on offer, or for a model that came from a remedy."""
-    here, origin = visit(), Path(diagnosis.model).with_name(ORIGIN)
-    before, after = diagnosis, diagnosis.data_path_fix and diagnosis.data_path_fix.after
-    if not after and origin.is_file() and (earlier := here.catalogue.models.get(json.loads(origin.read_text()))):
-        before, after = here.diagnosis(earlier), diagnosis.conditioning
-    if not after or not before.conditioning:
-        return
-    widgets.section("Before and after the remedy")
-    with st.container(horizontal=True):
-        widgets.verdict_badge(before.verdict, "before: ")
-        widgets.verdict_badge(after.verdict, "after: ")
-    leading = before.conditioning.leading
-    corrected = next(each for each in after.covariates if each.name == leading.name)
-    widgets.chart(response_figure(leading, corrected.response), "before-and-after")

@@ -2,38 +2,42 @@
 
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 
-from spatialgan.dashboard.workspace import is_upload
+from spatialgan.dashboard.workspace import is_samples, is_upload
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import BUILT_IN, DEMO, load_dataset
+from spatialgan.data.samples import open_samples
 from spatialgan.data.spec import DatasetSpec
-from spatialgan.diagnostics.conditioning import Conditioning
+from spatialgan.diagnostics.conditioning.shape import Conditioning
 from spatialgan.diagnostics.data.readiness import Readiness, check
 from spatialgan.diagnostics.diagnosis import Diagnosis
-from spatialgan.diagnostics.preview import Preview, busy_tiles, preview_map
+from spatialgan.diagnostics.preview import Preview, busy_tiles, preview_map, preview_saved
 from spatialgan.diagnostics.tile_sweep import TileSweep, sweep_tile
 from spatialgan.errors import DataError, ModelError, NotAGeneratorError
 from spatialgan.models.adapters.sandbox import Sandbox
 from spatialgan.models.card import Card
-from spatialgan.models.loading import SUFFIXES, card_beside, load_card, load_model
+from spatialgan.models.loading import SUFFIXES, card_beside, load_card
 from spatialgan.models.native import is_native, load_native
 from spatialgan.models.sampler import Sampler
 from spatialgan.parsing import read_toml
 from spatialgan.records import Progress
 from spatialgan.workflows import demo, jobs
 from spatialgan.workflows.examination import Examination, PassedOver
+from spatialgan.workflows.guessing import fitted_model
 from spatialgan.workflows.live import Live
 from spatialgan.workflows.triage import files_in
 
 Stamp = tuple[tuple[int, int], ...]
-LiveDiagnosis = Live[Conditioning | Diagnosis]  # the verdict comes first, where there is one
+LiveDiagnosis = Live[Conditioning | Diagnosis]  # the shape comes first, where there is one
 LiveTriage = Live[Diagnosis | PassedOver]
 # Two of each, so that a slow one that was clicked away does not hold up the next.
 MODEL_TURNS, FOLDER_TURNS = threading.Semaphore(2), threading.Semaphore(2)
+_LOADING: dict[Path, threading.Lock] = defaultdict(threading.Lock)  # a page and a diagnosis may both want a model
 MOMENT = 0.3  # long enough to read a folder's results from the cache, so that its page need not open empty
 
 
@@ -68,7 +72,7 @@ def card_of(path: Path) -> Card | None:
 @lru_cache(maxsize=1024)
 def _card(path: Path, _: Stamp) -> Card | None:
     with suppress(ModelError):
-        if path.suffix.lower() in SUFFIXES and (card := card_beside(path)):
+        if is_runnable(path) and (card := card_beside(path)):
             return load_card(card)
         if is_native(path):
             return load_native(path).card
@@ -96,13 +100,23 @@ def _dataset(source: str, _: Stamp) -> Dataset:
     return load_dataset(source, confined=is_upload(source))
 
 
-def sampler_of(path: Path) -> Sampler:
-    return _sampler(path, model_stamp(path))
+def is_runnable(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not is_samples(path)
 
 
-@lru_cache(maxsize=3)
-def _sampler(path: Path, _: Stamp) -> Sampler:
-    return load_model(path, factory=factory(), confined=is_upload(path))
+def is_external(path: Path) -> bool:
+    return is_runnable(path) and not is_native(path)
+
+
+def sampler_of(path: Path, dataset: Dataset) -> Sampler:
+    """Under its card or, where it has none, the one that fits this data best."""
+    with _LOADING[path]:
+        return _sampler(path, dataset, model_stamp(path))
+
+
+@lru_cache(maxsize=4)
+def _sampler(path: Path, dataset: Dataset, _: Stamp) -> Sampler:
+    return fitted_model(path, dataset, factory=factory(), confined=is_upload(path))
 
 
 @lru_cache(maxsize=1)
@@ -111,7 +125,8 @@ def sandbox_of(path: Path, _: Stamp) -> Sandbox:
 
 
 def _examination(dataset: Dataset, paths: Sequence[Path]) -> Examination:
-    return Examination(dataset, factory=factory(), confined=any(map(is_upload, paths)))
+    confined, samples = any(map(is_upload, paths)), any(map(is_samples, paths))
+    return Examination(dataset, factory=factory(), confined=confined, samples=samples)
 
 
 def live_diagnosis(path: Path, dataset: Dataset) -> LiveDiagnosis:
@@ -125,7 +140,7 @@ def _live_diagnosis(path: Path, dataset: Dataset, _: Stamp) -> LiveDiagnosis:
     def work(publish: Callable[[Conditioning | Diagnosis], None], progress: Progress) -> None:
         key = examination.key(path)
         if not (result := examination.settled(path)):
-            result = examination.measure(path, progress, sampler_of, publish)
+            result = examination.measure(path, progress, lambda path: sampler_of(path, dataset), publish)
             examination.remember(path, key, result)
         if isinstance(result, PassedOver):
             raise NotAGeneratorError(result.reason)
@@ -140,7 +155,9 @@ def preview_of(path: Path, dataset: Dataset, scene: int = 0, seed: int = 0) -> P
 
 @lru_cache(maxsize=12)
 def _preview(path: Path, dataset: Dataset, scene: int, seed: int, _: Stamp) -> Preview:
-    return preview_map(sampler_of(path), dataset, seed, scene)
+    if is_samples(path):
+        return preview_saved(open_samples(path, dataset), dataset, seed, scene)
+    return preview_map(sampler_of(path, dataset), dataset, seed, scene)
 
 
 def sweep_of(
@@ -154,7 +171,7 @@ def sweep_of(
 def _sweep(
     path: Path, dataset: Dataset, scene: int, place: int, covariate: int, band: int | None, seed: int, _: Stamp
 ) -> TileSweep:
-    sampler = sampler_of(path)
+    sampler = sampler_of(path, dataset)
     return sweep_tile(sampler, dataset, busy_tiles(dataset, sampler.card.shape, scene)[place], covariate, band, seed)
 
 
@@ -168,7 +185,7 @@ def cached_diagnoses(paths: Sequence[Path], dataset: Dataset) -> list[Diagnosis]
 
 
 def live_triage(paths: Sequence[Path], dataset: Dataset) -> LiveTriage:
-    stamps = tuple(model_stamp(path) for path in paths if path.suffix.lower() in SUFFIXES)
+    stamps = tuple(model_stamp(path) for path in paths)
     return _live_triage(tuple(paths), dataset, stamps)
 
 

@@ -7,8 +7,11 @@ from typing import NoReturn
 import streamlit as st
 
 from spatialgan.dashboard import address, results, widgets
+from spatialgan.dashboard.catalogue import example_key
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
+from spatialgan.dashboard.workspace import is_samples
+from spatialgan.workflows.demo import EXAMPLES
 
 
 def name_at_top(noun: str = "", key: str | None = None) -> None:
@@ -29,7 +32,7 @@ def _stop(sentence: str, way_out: str) -> NoReturn:
     st.stop()
 
 
-def chosen_model(elsewhere: str = "Try it on another data set") -> Path:
+def chosen_model(elsewhere: str = "Try it on another data set", needs_running: bool = True) -> Path:
     """Names the model at the top of the page. The page ends here if it cannot be shown: no other takes its place."""
     here = visit()
     dataset = here.dataset
@@ -41,7 +44,7 @@ def chosen_model(elsewhere: str = "Try it on another data set") -> Path:
     here.shown["models"], path = [here.model], here.model_path()
     others = [key for key in here.catalogue.datasets if key != here.data]
     with st.container(horizontal=True, vertical_alignment="center", key="selection"):
-        name_at_top("Model", here.model)
+        name_at_top("Samples" if is_samples(path) else "Model", here.model)
         if others and (
             other := st.menu_button(
                 elsewhere, others, format_func=lambda key: plain(here.catalogue.label(key)), type="tertiary"
@@ -50,6 +53,9 @@ def chosen_model(elsewhere: str = "Try it on another data set") -> Path:
             address.choose(data=other, model=here.model)
     if not path.exists():
         _stop("This run has saved no model yet.", "The Train page shows how far it is.")
+    if needs_running and not results.is_runnable(path):
+        what = "These are saved samples" if is_samples(path) else "Only the diagnosis of this step was kept"
+        _stop(f"{what}, and this page has to run the model.", "Add the model itself, or go to the Diagnosis page.")
     if results.missing_inputs(path, dataset.names):
         widgets.headline(f"This model does not fit {here.data_label}.")
         offer_fitting([path], here.model, model=here.model)
@@ -59,6 +65,22 @@ def chosen_model(elsewhere: str = "Try it on another data set") -> Path:
             match_inputs(path, here.model)
         st.stop()
     return path
+
+
+def examples() -> None:
+    """The models that ship with a built-in data set."""
+    here = visit()
+    if here.on_demo and not here.read_only:
+        keys = {name: example_key(here.source, name) for name in EXAMPLES[here.source]}
+        st.session_state[widget := f"example of {here.data}"] = next(
+            (name for name in keys if keys[name] == here.model), None
+        )
+
+        def choose() -> None:
+            address.put(model=keys.get(st.session_state[widget], here.model), covariate=None)
+
+        st.caption("Examples:", width="content")
+        st.pills("Examples", list(keys), key=widget, on_change=choose, label_visibility="collapsed")
 
 
 def offer_fitting(paths: Sequence[Path], key: str, **choices: str) -> None:

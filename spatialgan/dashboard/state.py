@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -12,12 +13,13 @@ from spatialgan.dashboard import access, address, results
 from spatialgan.dashboard.catalogue import Catalogue
 from spatialgan.dashboard.shares import Share, open_share
 from spatialgan.dashboard.text import progress_bar
-from spatialgan.dashboard.workspace import Workspace
+from spatialgan.dashboard.workspace import Workspace, is_samples
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import BUILT_IN
-from spatialgan.diagnostics.conditioning import Conditioning
+from spatialgan.diagnostics.conditioning.shape import Conditioning
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.errors import DataError, ModelError
+from spatialgan.report.subject import Subject
 from spatialgan.storage import fingerprint, workspace_folder
 
 
@@ -90,16 +92,22 @@ class Visit:
         with progress_bar() as progress:
             return cast(Diagnosis, live.latest(progress))
 
+    def subject(self, path: Path | None = None) -> Subject:
+        path, dataset = path or self.model_path(), self.dataset
+        has_samples = results.is_runnable(path) or is_samples(path)
+        previews = partial(results.preview_of, path, dataset) if has_samples else None
+        return Subject(self.diagnosis(path), dataset, previews, self.sees_observed)
+
     def conditioning(self) -> Conditioning | None:
-        """The chosen model's verdict, which is ready before the rest of its diagnosis. None if it is broken."""
+        """The chosen model's shape, which is ready before the rest of its diagnosis. None if it is broken."""
         live = results.live_diagnosis(self.model_path(), self.dataset)
         with progress_bar() as progress:
             result = live.latest(progress, final=False)
         return result.conditioning if isinstance(result, Diagnosis) else result
 
     def working_conditioning(self) -> Conditioning:
-        if found := self.conditioning():
-            return found
+        if conditioning := self.conditioning():
+            return conditioning
         raise ModelError(f"{self.diagnosis().advice.cause} The Diagnosis page has more.")
 
 

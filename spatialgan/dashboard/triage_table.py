@@ -1,4 +1,4 @@
-"""The sortable table of checkpoints, and the details of the one that is ticked."""
+"""The sortable table of checkpoints, and the root cause of the one that is ticked."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,44 +6,42 @@ from pathlib import Path
 import streamlit as st
 
 from spatialgan.dashboard import address, remedy, widgets
+from spatialgan.dashboard.drawing import draw
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
 from spatialgan.diagnostics.diagnosis import Diagnosis
-from spatialgan.diagnostics.verdicts import labelled
-from spatialgan.plots.sketches import measured_sketch
-from spatialgan.plots.tables import HELP
+from spatialgan.plots.tables import HELP, triage_rows
+from spatialgan.report import findings
+from spatialgan.report.blocks import Controls, Paragraph
+from spatialgan.report.subject import Subject
 from spatialgan.storage import fingerprint
-from spatialgan.workflows.exports import summary_row
 
-ORDER = ("open", "model", "step", "verdict", "curve", "gain", "noise ratio", "failed checks", "evidence", "next action")
-ROW_HEIGHT, MOST_ROWS = 40, 10
+ORDER = ("open", "model", "step", "verdict", "curve", "faults", "skill", "gain")
+ROW_HEIGHT, MOST_ROWS = 40, 12
 
 
 def triage_table(shown: Sequence[Diagnosis], names: Mapping[str, str]) -> None:
     openable = {path: name for name, path in visit().catalogue.models.items()}
     rows = [
-        summary_row(each)
-        | {
-            "open": ":material/open_in_new:" if Path(each.model) in openable else None,
-            "model": names[each.model].removesuffix(".safetensors").removesuffix("/model"),
-            "verdict": labelled(each.verdict),
-            "curve": measured_sketch(each),
-        }
-        for each in shown
+        row
+        | {"open": ":material/open_in_new:" if Path(each.model) in openable else None, "curve": row["curve"] or None}
+        | {"step": each.step, "skill": each.scores.skill, "gain": each.conditioning and each.conditioning.gain}
+        for each, row in zip(shown, triage_rows(shown, names), strict=True)
     ]
     # Rows move as results arrive, and a click on the table as it was must not land on another model.
     key = fingerprint(*(each.model for each in shown))
     config = st.column_config
     event = st.dataframe(
         rows,
-        column_order=ORDER,
+        column_order=[name for name in ORDER if name != "step" or any(each.step is not None for each in shown)],
         column_config={
-            "open": config.ButtonColumn(
-                "open", width=50, type="tertiary", help="Open its diagnosis.", key=f"open {key}"
-            ),
-            "step": config.NumberColumn(format="%d"),
+            "open": config.ButtonColumn("open", width=50, type="tertiary", help="Its diagnosis.", key=f"open {key}"),
+            "model": config.TextColumn(width=200),
+            "step": config.NumberColumn(format="%d", width=55),
+            "verdict": config.TextColumn(width=105),
             "curve": config.ImageColumn(help="Dashed is the data.", width=100),
-            **{name: config.NumberColumn(format="%.2f", help=HELP[name]) for name in ("gain", "noise ratio")},
+            "faults": config.TextColumn(help=HELP["faults"], width=190),
+            **{name: config.NumberColumn(format="%.2f", help=HELP[name], width=65) for name in ("skill", "gain")},
         },
         on_select="rerun",
         selection_mode="single-row-required",
@@ -54,17 +52,20 @@ def triage_table(shown: Sequence[Diagnosis], names: Mapping[str, str]) -> None:
     )
     if click := st.session_state.get(f"open {key}"):
         address.choose("diagnosis", model=openable.get(Path(shown[click["row"]].model)))
-
     ticked = shown[next(iter(event["selection"]["rows"]), 0)]
+    _root_cause(ticked, names[ticked.model], openable.get(Path(ticked.model)))
+
+
+def _root_cause(diagnosis: Diagnosis, name: str, key: str | None) -> None:
+    def buttons() -> None:
+        remedy.buttons(diagnosis)
+        if key and st.button("Open its diagnosis", key=f"diagnose {key}"):
+            address.choose("diagnosis", model=key)
+
     with st.container(border=True):
         with st.container(horizontal=True, vertical_alignment="center"):
-            widgets.verdict_badge(ticked.verdict)
-            st.markdown(f"**{plain(names[ticked.model])}**", width="content")
+            st.markdown(f"**{plain(name)}**", width="content")
+            widgets.verdict_badge(diagnosis)
             st.caption("Tick a row to see another.", width="content")
-        widgets.bullets(list(dict.fromkeys([ticked.evidence[0], ticked.advice.cause, ticked.next_action])))
-        with st.container(horizontal=True):
-            remedy.remedy_button(ticked)
-            if st.button(
-                "Open its diagnosis", key=f"diagnose {ticked.model}", disabled=Path(ticked.model) not in openable
-            ):
-                address.choose("diagnosis", model=openable[Path(ticked.model)])
+        draw([Paragraph("", findings.headline(diagnosis))])
+        draw(findings.root_cause(Subject(diagnosis, visit().dataset), [Controls(buttons)]))

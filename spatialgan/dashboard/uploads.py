@@ -75,7 +75,7 @@ def _is_data(name: str) -> bool:
     return name.lower().endswith((*DATA_SUFFIXES, ".aux.xml")) or _in_zarr(name)
 
 
-def _unpacked(upload: Upload) -> Sequence[Upload]:
+def unpacked(upload: Upload) -> Sequence[Upload]:
     """The files of a zipped folder. A zipped shapefile is read as it is."""
     if not upload.name.lower().endswith(".zip") or not zipfile.is_zipfile(content := io.BytesIO(upload.getvalue())):
         return [upload]
@@ -92,7 +92,7 @@ def _unpacked(upload: Upload) -> Sequence[Upload]:
 
 def data_uploads(uploads: Iterable[Upload]) -> tuple[list[Upload], list[str]]:
     """Those that a data set can use, and the names of the others. A file manager's hidden files are neither."""
-    files = [each for upload in uploads for each in _unpacked(upload)]
+    files = [each for upload in uploads for each in unpacked(upload)]
     files = [each for each in files if PurePosixPath(each.name).name in ZARR_NAMES or "/." not in f"/{each.name}"]
     return [each for each in files if _is_data(each.name)], [each.name for each in files if not _is_data(each.name)]
 

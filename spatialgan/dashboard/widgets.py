@@ -12,9 +12,10 @@ from streamlit.delta_generator import DeltaGenerator
 from spatialgan.dashboard import address, results
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
+from spatialgan.dashboard.uploads import safe_name
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.targets import Count
-from spatialgan.diagnostics.conditioning import Conditioning
+from spatialgan.diagnostics.conditioning.shape import Conditioning
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.preview import part_note
 from spatialgan.diagnostics.verdicts import Verdict, labelled
@@ -22,15 +23,20 @@ from spatialgan.errors import SpatialGanError
 from spatialgan.plots.pictures import lightened
 from spatialgan.plots.shading import is_picture
 from spatialgan.plots.style import fits_across, toolbar
-from spatialgan.plots.tables import HELP
-from spatialgan.report.templates import rows_table
+from spatialgan.plots.tables import HELP, tally
 from spatialgan.storage import fingerprint, workspace_folder
 from spatialgan.workflows.comparison import Comparison
 from spatialgan.workflows.triage import Triage
 
 MOST_LISTED_SCENES = 2000
+ON_A_PAGE = {
+    "beside it, or pass --card": "and upload it with the model, or fill in the card on the Diagnosis page",
+    "diagnose those with --ensemble": "add those as saved samples",
+    "name its class with --factory": "start the dashboard with --factory to name its class",
+}
 BADGES: dict[Verdict, Literal["green", "orange", "blue", "violet", "gray", "red"]] = {
     "healthy": "green",
+    "flawed": "orange",
     "weak": "orange",
     "exaggerated": "orange",
     "collapsed": "blue",
@@ -40,12 +46,14 @@ BADGES: dict[Verdict, Literal["green", "orange", "blue", "violet", "gray", "red"
 }
 
 
-def without_folders(message: str) -> str:
-    return (
-        message.replace(f"{visit().workspace.folder}/", "").replace(f"{workspace_folder()}/", "")
-        if "visit" in st.session_state
-        else message
-    )
+def for_page(message: str) -> str:
+    """Without the server's folders, and with the page's way out in place of the command's."""
+    for option, control in ON_A_PAGE.items():
+        message = message.replace(option, control)
+    folders = [visit().workspace.folder, workspace_folder()] if "visit" in st.session_state else []
+    for folder in folders:
+        message = message.replace(f"{folder}/", "")
+    return message
 
 
 @contextmanager
@@ -54,7 +62,7 @@ def messages() -> Iterator[None]:
     try:
         yield
     except (SpatialGanError, OSError) as error:
-        st.error(plain(without_folders(str(error))), icon=":material/error:")
+        st.error(plain(for_page(str(error))), icon=":material/error:")
 
 
 def headline(sentence: str) -> None:
@@ -66,16 +74,11 @@ def section(title: str, help_text: str | None = None) -> None:
 
 
 def bullets(sentences: Sequence[str]) -> None:
-    st.markdown("\n".join(f"- {plain(without_folders(sentence))}" for sentence in sentences))
+    st.markdown("\n".join(f"- {plain(for_page(sentence))}" for sentence in sentences))
 
 
-def verdict_badge(verdict: Verdict, about: str = "") -> None:
-    st.badge(f"{about}{labelled(verdict)}", color=BADGES.get(verdict, "red"))
-
-
-def table(rows: Sequence[Mapping[str, str]]) -> None:
-    if rows:
-        st.html(rows_table(rows))
+def verdict_badge(diagnosis: Diagnosis) -> None:
+    st.badge(f"{labelled(diagnosis.verdict)}: {tally(diagnosis)}", color=BADGES.get(diagnosis.verdict, "red"))
 
 
 def metric(name: str, value: str) -> None:
@@ -157,12 +160,14 @@ def whole_number(label: str, key: str, least: int, most: int, default: int | Non
     return int(st.number_input(label, least, most, **tied, **more))
 
 
-def pick_covariate(found: Conditioning | None = None, **more: Any) -> int:
+def pick_covariate(conditioning: Conditioning | None = None, **more: Any) -> int:
     """At first, the covariate that best shows what was found."""
     names = visit().dataset.names
     if len(names) == 1:
         return 0
-    return names.index(pick("Covariate", names, "covariate", found.leading.name if found else None, width=240, **more))
+    return names.index(
+        pick("Covariate", names, "covariate", conditioning.leading.name if conditioning else None, width=240, **more)
+    )
 
 
 def pick_scene(dataset: Dataset) -> int:
@@ -202,7 +207,7 @@ def download(label: str, content: Callable[[], str | bytes] | str, file_name: st
     st.download_button(label, content, file_name, on_click="ignore", icon=":material/download:", **options)
 
 
-def report_button(result: Diagnosis | Comparison | Triage, model: Path | None = None) -> None:
+def report_button(result: Diagnosis | Comparison | Triage, name: str | None, before: Diagnosis | None = None) -> None:
     dataset = visit().dataset
     with st.popover("Report", icon=":material/description:"):
         observed = visit().sees_observed and st.checkbox(
@@ -212,10 +217,10 @@ def report_button(result: Diagnosis | Comparison | Triage, model: Path | None = 
         def build() -> str:
             from spatialgan.report.document import report_html
 
-            generator = results.sampler_of(model) if model else None
-            return report_html(result, dataset, observed_maps=observed, generator=generator, factory=results.factory())
+            options: dict[str, Any] = {"observed_maps": observed, "name": name, "before": before}
+            return report_html(result, dataset, factory=results.factory(), **options)
 
-        download("Download the report", build, "spatialgan-report.html", mime="text/html", type="primary")
+        download("Download the report", build, f"{safe_name(name or 'report')}.html", mime="text/html", type="primary")
         st.caption("One HTML file that opens offline and prints to PDF.")
 
 

@@ -17,8 +17,10 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from spatialgan.dashboard.uploads import safe_name
+from spatialgan.data.samples import SAMPLE_SUFFIXES
 from spatialgan.errors import OutputError
 from spatialgan.gan.run import Run
+from spatialgan.models.files import SUFFIXES
 from spatialgan.records import Result
 from spatialgan.storage import workspace_folder, write_whole
 from spatialgan.workflows.quota import Quota, size_of
@@ -32,6 +34,7 @@ PREFIXES: dict[Part, str] = {
     "outputs": "output: ",
     "staging": "unsaved files: ",
 }
+SAMPLES = "saved samples"  # the folder, within an upload, that holds them
 MARK = ".spatialgan"  # the record, in every folder that we made and so may delete
 
 
@@ -116,6 +119,12 @@ def is_upload(path: str | Path) -> bool:
     return Path(path).is_relative_to(workspace_folder()) and any(
         (parent / MARK).exists() for parent in Path(path).parents
     )
+
+
+def is_samples(path: Path) -> bool:
+    """A .pt file may hold either weights or samples, and is told by the folder that it was uploaded into."""
+    suffix = path.suffix.lower()
+    return suffix in SAMPLE_SUFFIXES and (suffix not in SUFFIXES or path.parent.name == SAMPLES)
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,12 @@ from PIL import Image, ImageDraw
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.grid import Grid
 from spatialgan.data.levels import Levels, find_levels
+from spatialgan.data.samples import SavedSamples
 from spatialgan.data.scene import Scene
 from spatialgan.data.targets import Categorical, Continuous, Count, Target
 from spatialgan.data.tiles import Shape, tiles_over
 from spatialgan.data.windows import Window
+from spatialgan.diagnostics.evaluation import middle_of
 from spatialgan.errors import DataError
 from spatialgan.models.sampler import Sampler
 
@@ -29,10 +31,6 @@ class Preview:
     target: Target
     before_mask: np.ndarray  # one sample, NaN outside
     masks: bool
-
-    @property
-    def after_mask(self) -> np.ndarray:
-        return np.where(self.scene.forbidden & self.scene.inside & self.masks, 0, self.before_mask)
 
 
 def target_of(sampler: Sampler, dataset: Dataset, values: np.ndarray) -> Target:
@@ -78,6 +76,14 @@ def preview_map(sampler: Sampler, dataset: Dataset, seed: int = 0, scene: int = 
     return Preview(dataset.grid.part(shown), here, target, sample, sampler.masks and isinstance(target, Count))
 
 
+def preview_saved(samples: SavedSamples, dataset: Dataset, member: int = 0, scene: int = 0) -> Preview:
+    shown = mapped_window(dataset, scene)
+    here, members = dataset.part(shown, scene), samples.read(shown, scene)
+    sample = np.where(here.inside, members[member % len(members)], np.nan)
+    target = dataset.target or Continuous(tuple(f"band {at + 1}" for at in range(samples.bands)))
+    return Preview(dataset.grid.part(shown), here, target, sample, masks=False)
+
+
 def _stacked(scenes: Sequence[Scene]) -> Scene:
     return Scene(*map(np.stack, zip(*(scene.arrays() for scene in scenes), strict=True)))
 
@@ -94,13 +100,6 @@ def busy_tiles(dataset: Dataset, shape: Shape, scene: int = 0) -> list[Scene]:
     busyness = np.where(tiles.valid, tiles.total - np.median(tiles.total), 0)[good].std((1, 2))
     ranked = good[np.argsort(-busyness, kind="stable")]
     return [tiles[[at]] for at in ranked[np.unique(np.linspace(0, len(ranked) - 1, MOST_TILES).astype(int))]]
-
-
-def middle_of(shape: Sequence[int]) -> np.ndarray:
-    """The part of a tile that a sweep edits. The rest stays real, which normalisation layers need."""
-    middle = np.zeros(shape[-2:], bool)
-    middle[*(slice(side // 4, side - side // 4) for side in middle.shape)] = True
-    return middle
 
 
 def edited(dataset: Dataset, tile: Scene, covariate: int, value: float, where: np.ndarray) -> Scene:
@@ -131,8 +130,8 @@ def noise_by_level(sampler: Sampler, dataset: Dataset, covariate: int, scene: in
     tile = busy_tiles(dataset, shape, scene)[0]
     tiles = [edited(dataset, tile, covariate, levels.values[level], middle_of(shape)) for level in shown]
     samples = np.stack([tile_samples(sampler, dataset, each, 0, GRID_SEEDS) for each in tiles], 1)
-    middle = (slice(side // 4, side - side // 4, max(1, max(shape) // 128)) for side in shape)
-    return samples[..., *middle], [levels.labels[level] for level in shown]
+    rows, columns = (slice(side // 4, side - side // 4, max(1, max(shape) // 128)) for side in shape)
+    return samples[..., rows, columns], [levels.labels[level] for level in shown]
 
 
 def inside_outline(x: Sequence[float], y: Sequence[float], shape: Sequence[int]) -> np.ndarray:

@@ -7,7 +7,10 @@ import numpy as np
 from spatialgan.data.dataset import Covariate, Dataset
 from spatialgan.data.scene import Scene
 from spatialgan.data.targets import Categorical, Count, Target
-from spatialgan.diagnostics.preview import edited, levels_of, middle_of, target_of, tile_samples
+from spatialgan.diagnostics.baseline import baseline_for
+from spatialgan.diagnostics.evaluation import middle_of
+from spatialgan.diagnostics.preview import edited, levels_of, target_of, tile_samples
+from spatialgan.diagnostics.thresholds import DEFAULT_THRESHOLDS
 from spatialgan.models.sampler import Sampler
 
 
@@ -99,5 +102,25 @@ def sweep_tile(
     cells = next(each for each in choices if each.any())
     measure = measure_for(target_of(sampler, dataset, outputs), band, outputs, cells)
     generated, unedited = tuple(measure.of(outputs, cells).tolist()), float(measure.of(original, cells))
+    expected = _expected(dataset, measure, covariate, levels.values, tile, cells)
     about, values = dataset.covariates[covariate], tuple(levels.values.tolist())
-    return TileSweep(about, levels.labels, values, tiles, original, outputs, measure, generated, unedited, None)
+    return TileSweep(about, levels.labels, values, tiles, original, outputs, measure, generated, unedited, expected)
+
+
+def _expected(
+    dataset: Dataset, measure: Measure, covariate: int, values: np.ndarray, tile: Scene, cells: np.ndarray
+) -> tuple[float, ...] | None:
+    """Under a coarse copy of the target, the edited cells' mean is that copy's, whatever else is changed."""
+    target = dataset.target
+    if target is None or not tile.allowed[0][cells].all():
+        return None
+    fits = baseline_for(dataset, DEFAULT_THRESHOLDS, False).fits
+    if isinstance(target, Categorical):
+        fits = [fit for fit in fits if fit.name == target.legend.get(measure.code or 0)]
+    elif measure.band is not None or not target.adds_up:
+        fits = [fit for fit in fits if fit.index == (measure.band or 0)]
+    if any(fit.detail_of and fit.detail_of.covariate != covariate for fit in fits):
+        return None
+    around = tile.covariates[0][:, cells], tile.area[0][cells]
+    curves = [fit.swept(covariate, values, *around) for fit in fits if not fit.detail_of]
+    return tuple(np.sum(curves, 0).tolist()) if curves else None

@@ -8,8 +8,8 @@ import plotly.graph_objects as go
 
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.thresholds import DEFAULT_THRESHOLDS
-from spatialgan.diagnostics.verdicts import Verdict, labelled
-from spatialgan.plots.style import BLUE, GREY, SERIES, VERDICT_COLOURS, Trace, axis, faded, figure, line, text
+from spatialgan.diagnostics.verdicts import VERDICTS, Verdict, labelled
+from spatialgan.plots.style import BLUE, GREY, SERIES, SYMBOLS, VERDICT_COLOURS, Trace, axis, faded, figure, line, text
 
 Step = tuple[str, float, float]  # a label, the gain and the noise ratio
 LEFT, RIGHT, TOP = -0.8, 2.0, 3.0
@@ -17,10 +17,10 @@ HEADROOM = 0.35  # for the regions' names
 
 
 def point_of(diagnosis: Diagnosis, label: str) -> Step | None:
-    found = diagnosis.conditioning
-    if found is None or math.isnan(found.gain) or math.isnan(found.noise.ratio):
+    conditioning = diagnosis.conditioning
+    if conditioning is None or math.isnan(conditioning.gain) or math.isnan(conditioning.noise.ratio):
         return None
-    return label, found.gain, found.noise.ratio
+    return label, conditioning.gain, conditioning.noise.ratio
 
 
 def run_path(metrics: Sequence[Mapping[str, Any]]) -> list[Step]:
@@ -77,11 +77,10 @@ def collapse_figure(models: Mapping[str, Diagnosis], paths: Mapping[str, Sequenc
     for name, diagnosis in models.items():
         if point := point_of(diagnosis, name):
             by_verdict.setdefault(diagnosis.verdict, []).append(point)
-    for position, (verdict, steps) in enumerate(by_verdict.items()):
-        symbol = ("circle", "square", "diamond", "triangle-up", "cross", "triangle-down", "x", "hexagon")[position]
+    for verdict, steps in by_verdict.items():
         marker = {
             "size": 15 if len(models) == 1 else 11,
-            "symbol": symbol,
+            "symbol": SYMBOLS[list(VERDICTS).index(verdict)],
             "color": VERDICT_COLOURS[verdict],
             "line": {"width": 1, "color": GREY},
         }

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-from spatialgan.diagnostics.response import Curve, Response
-from spatialgan.diagnostics.rules import CovariateFinding
+from spatialgan.data.dataset import Dataset
+from spatialgan.diagnostics.conditioning.response import Curve
+from spatialgan.diagnostics.conditioning.rules import CovariateUse
 from spatialgan.diagnostics.tile_sweep import TileSweep
 from spatialgan.plots.style import (
     GENERATED,
@@ -24,9 +25,6 @@ from spatialgan.plots.style import (
     line,
 )
 
-PER_CELL = "mean per cell"
-RELATIVE = "mean per cell ÷ overall mean"
-
 
 def level_order(values: Sequence[float], categorical: bool) -> list[int]:
     """Classes have no order of their own, so they are lined up by the data."""
@@ -37,9 +35,19 @@ def _take(values: Sequence[Any], order: Sequence[int]) -> list[Any]:
     return [values[index] for index in order]
 
 
-def _order_of(finding: CovariateFinding) -> list[int]:
-    response = finding.response
-    return level_order((response.observed or response.generated).mean, finding.categorical)
+def _order_of(use: CovariateUse) -> list[int]:
+    return level_order((use.response.observed or use.response.generated).mean, use.categorical)
+
+
+def _levels(use: CovariateUse, order: Sequence[int]) -> dict[str, Any]:
+    return level_axis(_take(use.response.labels, order), use.name, () if use.categorical else use.response.values)
+
+
+def _values(dataset: Dataset, use: CovariateUse) -> dict[str, Any]:
+    target = dataset.target
+    title = target.axis_title if target else "mean"
+    from_zero = target is None or target.kind != "continuous"
+    return axis(f"{use.band}: {title}" if use.band else title, rangemode="tozero" if from_zero else "normal")
 
 
 def _with_interval(name: str, curve: Curve, order: list[int], colour: str, dash: str = "solid") -> list[Trace]:
@@ -50,18 +58,16 @@ def _with_interval(name: str, curve: Curve, order: list[int], colour: str, dash:
     ]
 
 
-def response_figure(finding: CovariateFinding, corrected: Response | None = None) -> go.Figure:
+def response_figure(dataset: Dataset, use: CovariateUse, corrected: CovariateUse | None = None) -> go.Figure:
     """Means over real tiles with their intervals. With `corrected`, before and after a fix."""
-    response, order = finding.response, _order_of(finding)
+    response, order = use.response, _order_of(use)
     traces = _with_interval("observed", response.observed, order, OBSERVED, "dash") if response.observed else []
     traces += _with_interval("before" if corrected else "generated", response.generated, order, GENERATED)
     if corrected:
-        means = dict(zip(corrected.labels, corrected.generated.mean, strict=True))
-        traces.append(
-            line("after", range(len(order)), [means.get(label) for label in _take(response.labels, order)], GREEN)
-        )
-    levels = level_axis(_take(response.labels, order), finding.name)
-    return by_level(traces, levels, axis(PER_CELL, rangemode="tozero"))
+        means = dict(zip(corrected.response.labels, corrected.response.generated.mean, strict=True))
+        after = [means.get(label) for label in _take(response.labels, order)]
+        traces.append(line("after", range(len(order)), after, GREEN))
+    return by_level(traces, _levels(use, order), _values(dataset, use))
 
 
 def sweep_figure(sweep: TileSweep, chosen: int) -> go.Figure:
@@ -112,26 +118,22 @@ def forming_figure(metrics: Sequence[Mapping[str, Any]], name: str, categorical:
             )
         )
     levels = level_axis(_take(last["labels"], order), f"{name} set to")
-    return by_level(traces, levels, axis("mean per edited cell", rangemode="tozero"))
+    return by_level(traces, levels, axis("mean of the edited cells"))
 
 
-def groups_figure(groups: Mapping[str, Sequence[CovariateFinding]]) -> go.Figure:
-    """Each group's median curve, in a band from its lowest seed to its highest."""
+def groups_figure(dataset: Dataset, groups: Mapping[str, Sequence[CovariateUse]]) -> go.Figure:
+    """Each group's median curve, in a band from its lowest seed to its highest. All are at one overall level."""
     first = next(iter(groups.values()))[0]
-    order = _order_of(first)
+    order, level = _order_of(first), first.response.observed or first.response.generated
     labels, places = _take(first.response.labels, order), range(len(order))
     traces = []
-    for position, (name, findings) in enumerate(groups.items()):
-        by_label = [
-            dict(zip(each.response.labels, each.response.generated.relative().mean, strict=True)) for each in findings
-        ]
-        curves = np.array([[means.get(label, np.nan) for label in labels] for means in by_label])
-        colour = group_colour(name, position)
+    for position, (name, uses) in enumerate(groups.items()):
+        by_label = [dict(zip(use.response.labels, use.response.generated.relative().mean, strict=True)) for use in uses]
+        relative = np.array([[means.get(label, np.nan) for label in labels] for means in by_label])
+        curves, colour, group = level.overall + (relative - 1) * level.unit, group_colour(name, position), str(position)
         if len(curves) > 1:
-            traces += band(
-                name, places, curves.min(0).tolist(), curves.max(0).tolist(), colour, legendgroup=str(position)
-            )
-        traces.append(line(name, places, np.median(curves, 0).tolist(), colour, legendgroup=str(position)))
+            traces += band(name, places, curves.min(0).tolist(), curves.max(0).tolist(), colour, legendgroup=group)
+        traces.append(line(name, places, np.median(curves, 0).tolist(), colour, legendgroup=group))
     if first.response.observed:
-        traces.append(line("observed", places, _take(first.response.observed.relative().mean, order), OBSERVED, "dash"))
-    return by_level(traces, level_axis(labels, first.name), axis(RELATIVE, rangemode="tozero"), 380)
+        traces.append(line("observed", places, _take(level.mean, order), OBSERVED, "dash"))
+    return by_level(traces, _levels(first, order), _values(dataset, first), 380)

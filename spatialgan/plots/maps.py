@@ -1,19 +1,32 @@
 """The maps that pages and reports show. `covariate` and `band` are positions; a band of None shows them together."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
+from scipy.ndimage import uniform_filter
 
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.scene import Scene
-from spatialgan.data.targets import Count
+from spatialgan.data.targets import Categorical, Count
 from spatialgan.diagnostics.preview import Preview, mapped_window
 from spatialgan.plots.panels import BAR_WIDTH, panels_figure
-from spatialgan.plots.shading import Shading, covariate_panel, forbidden_tint, heatmap, trespass_marks
+from spatialgan.plots.shading import (
+    SIGNED_COLOURS,
+    Shading,
+    colour_scale,
+    covariate_panel,
+    forbidden_tint,
+    heatmap,
+    trespass_marks,
+)
 from spatialgan.plots.style import CLEAR, Trace, figure, wrapped
+from spatialgan.stats.spectra import smoothed
 
+CLOSE_SIDE, TRESPASS_SIDE, ERROR_SMOOTHING = 64, 96, 2.5  # cells
+GREYS = ("#f4f1ea", "#8d8a85", "#6a6864", "#4c4a47", "#2e2d2b")
 SOMETHING = 0.5  # a cell with less rounds to nothing
 
 
@@ -31,7 +44,7 @@ def _panels(shading: Shading, values: Mapping[str, np.ndarray], scene: Scene | N
     ]
 
 
-def _trespassing(preview: Preview) -> np.ndarray:
+def trespassing(preview: Preview) -> np.ndarray:
     scene = preview.scene
     return scene.forbidden & isinstance(preview.target, Count) & (preview.before_mask.sum(0) >= SOMETHING)
 
@@ -44,20 +57,52 @@ def model_maps(
     scene = first.scene
     values = {"observed": np.where(scene.valid, scene.target, np.nan)} if observed and dataset.target else {}
     values |= {name: preview.before_mask for name, preview in previews.items()}
-    panels = [
-        _covariate(dataset, covariate, scene),
-        *_panels(Shading.of(first.target, band, *values.values()), values, scene),
-    ]
+    shading = Shading.of(first.target, band, *values.values())
+    panels = [_covariate(dataset, covariate, scene), *_panels(shading, values, scene)]
     if len(previews) == 1:
-        panels[-1] += trespass_marks(_trespassing(first), 3)
+        panels[-1] += trespass_marks(trespassing(first), 3)
+    if len(previews) == 1 and len(values) == 2:  # so that observed and generated stand side by side, above
+        panels = [*panels[1:], panels[0], _difference(shading, first)]
     return panels_figure(panels, *((2, 300) if len(panels) in (2, 4) else (3, 270)), first.grid)
 
 
 def forbidden_map(preview: Preview) -> go.Figure:
-    """One sample, with a mark wherever it puts something on a forbidden cell."""
-    values = {"one sample, before its mask" if preview.masks else "one sample": preview.before_mask}
-    (panel,) = _panels(Shading.of(preview.target, None, preview.before_mask), values, preview.scene)
-    return panels_figure([panel + trespass_marks(_trespassing(preview), 5)], 1, 370, preview.grid)
+    """One sample in grey, around the place where most stands on forbidden cells, with a mark on each of those."""
+    marked = trespassing(preview)
+    peak = np.unravel_index(uniform_filter(marked * 1.0, TRESPASS_SIDE // 2).argmax(), marked.shape)
+    starts = (
+        max(0, min(at - TRESPASS_SIDE // 2, size - TRESPASS_SIDE)) for at, size in zip(peak, marked.shape, strict=True)
+    )
+    rows, columns = (slice(start, start + TRESPASS_SIDE) for start in starts)
+    cells, scene = preview.before_mask[:, rows, columns], preview.scene[..., rows, columns]
+    shading = replace(Shading.of(preview.target, None, preview.before_mask), colours=GREYS)
+    panel = shading.panel("part of one sample" + ", before its mask" * preview.masks, cells)
+    panel += forbidden_tint(scene.forbidden & scene.inside, True) + trespass_marks(marked[rows, columns], 5)
+    return panels_figure([panel], 1, 270, shape=cells.shape[1:])
+
+
+def close_up(dataset: Dataset, previews: Mapping[str, Preview]) -> go.Figure:
+    """Samples of one busy place, near enough to see single cells."""
+    first, shown = next(iter(previews.values())), mapped_window(dataset)
+    rows, columns = (dataset.showcase(CLOSE_SIDE).overlap(shown) or shown).within(shown)
+    values = {name: preview.before_mask[:, rows, columns] for name, preview in previews.items()}
+    panels = _panels(Shading.of(first.target, None, *values.values()), values)
+    return panels_figure(panels, len(panels), 210, shape=first.scene.inside[rows, columns].shape)
+
+
+def _difference(shading: Shading, preview: Preview) -> list[Trace]:
+    """Where one sample is wrong. Counts are smoothed, or chance in single cells would hide the pattern."""
+    scene, title = preview.scene, "generated − observed"
+    if isinstance(preview.target, Categorical):
+        differs = np.where(scene.valid, preview.before_mask[0] != scene.target[0], np.nan)
+        return [heatmap("where they differ", differs, colorscale=colour_scale(SIGNED_COLOURS[2:]), zmin=0, zmax=1)]
+    error = np.nan_to_num(shading.flat(preview.before_mask) - shading.flat(scene.target))
+    if isinstance(preview.target, Count):
+        error, title = smoothed(error[None], scene.valid[None], ERROR_SMOOTHING)[0], f"{title}, smoothed"
+    top = float(np.quantile(np.abs(error), 0.995)) or 1.0
+    bar = {"title": {"text": "", "side": "right"}}
+    scale = {"colorscale": colour_scale(SIGNED_COLOURS), "zmin": -top, "zmax": top, "showscale": True, "colorbar": bar}
+    return [heatmap(title, np.where(scene.valid, error, np.nan), **scale)]
 
 
 def data_maps(

@@ -176,4 +176,4 @@ def trespass_marks(cells: np.ndarray, size: float = 4) -> list[Trace]:
     shown = np.sort(np.random.default_rng(0).permutation(len(rows))[:MOST_MARKS])
     marker = {"color": TRESPASS_COLOUR, "size": size, "line": {"color": "#fff", "width": 0.4}}
     marks = {"type": "scatter", "mode": "markers", "x": columns[shown], "y": rows[shown], "marker": marker}
-    return [marks | {"name": "generated on forbidden cells", "hoverinfo": "skip"}] * bool(len(rows))
+    return [marks | {"name": "output on them", "hoverinfo": "skip"}] * bool(len(rows))

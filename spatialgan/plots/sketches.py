@@ -24,12 +24,13 @@ SCHEMATIC: dict[Verdict, np.ndarray] = {
 
 
 def _thumbnail(observed: Sequence[float] | np.ndarray, draws: np.ndarray, verdict: Verdict) -> str:
-    top = max(np.max(observed, initial=0), draws.max(initial=0)) or 1.0
+    both = np.nan_to_num(np.append(observed, draws))
+    low, span = both.min(), np.ptp(both) or 1.0
 
     def polyline(values: Sequence[float] | np.ndarray, style: str) -> str:
         places = zip(
             np.linspace(PAD, WIDTH - PAD, len(values)),
-            HEIGHT - PAD - np.divide(values, top) * (HEIGHT - 2 * PAD),
+            HEIGHT - PAD - (np.nan_to_num(values) - low) / span * (HEIGHT - 2 * PAD),
             strict=True,
         )
         return f'<polyline fill="none" {style} points="{" ".join(f"{x:.1f},{y:.1f}" for x, y in places)}"/>'

@@ -31,9 +31,23 @@ VERDICT_COLOURS: dict[Verdict, str] = {
     "collapsed": SKY,
     "unrelated": "#8877cc",
     "exaggerated": "#999933",
+    "flawed": "#b8651b",
     "inconclusive": GREY,
     "broken": "#cc3344",
 }
+# One for each verdict, worst first, so that none relies on colour alone.
+SYMBOLS = (
+    "x",
+    "triangle-down",
+    "hourglass",
+    "square",
+    "triangle-up",
+    "diamond",
+    "hexagon",
+    "cross",
+    "pentagon",
+    "circle",
+)
 LONGEST_LABEL = 44
 MOST_LEVELS_ACROSS, MOST_NAMES_ACROSS = 10, 6
 LEGEND_BELOW = {"orientation": "h", "x": 0, "xref": "container", "y": 0, "yref": "container", "traceorder": "normal"}

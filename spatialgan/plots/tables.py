@@ -1,5 +1,6 @@
 """Results as rows of plain text, and the line of help for each statistic."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -9,15 +10,22 @@ from spatialgan.diagnostics.conditioning.shape import Conditioning
 from spatialgan.diagnostics.data.readiness import Readiness
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.findings import Finding
-from spatialgan.diagnostics.scores import Scores
 from spatialgan.diagnostics.verdicts import labelled
+from spatialgan.plots.sketches import measured_sketch
 from spatialgan.plots.style import number
+from spatialgan.stats.arithmetic import figures
 from spatialgan.workflows.comparison import Entry
 
 Rows = list[dict[str, str]]
 
 HELP = {
-    "gain": "How much of the observed relation the model reproduces: 1 is all, 0 is none, and below 0 is the reverse.",
+    "CRPS": "The samples' error in the target's units, for single cells and for means over squares. Lower is better.",
+    "skill": "1 minus the CRPS over that of a plain regression on the covariates. Above 0 beats it.",
+    "skill over interpolation": "The same, against interpolating the coarse field.",
+    "spread ÷ skill": "1 if the samples differ from each other as much as from the data. Less is overconfident.",
+    "gain": "The gain on the covariate that the diagnosis leads with: 1 is all of the observed response, and 0 none.",
+    "gain on it": "How much of the observed response the model reproduces: 1 is all, 0 none, and below 0 the reverse.",
+    "faults": "The first is the root cause.",
     "amplitude": "How far the output moves with the covariate, in any direction, over how far the data moves.",
     "sweep gain": (
         "The gain when only this covariate is edited under fixed noise, against the same edit on a plain regression."
@@ -46,48 +54,74 @@ HELP = {
     ),
 }
 
+RESULTS = {"sound": "✔ sound", "undecided": "? undecided", "skipped": "– not run"}
+
 
 def passing(passed: bool | None) -> str:
     return {True: "✔ pass", False: "✖ fail", None: "– not run"}[passed]
 
 
-def covariate_rows(found: Conditioning) -> Rows:
+def subject_of(finding: Finding) -> str:
+    about = ", ".join(filter(None, (finding.covariate, finding.band)))
+    return f"{finding.kind} ({about})" if about else finding.kind
+
+
+def fault_kinds(*diagnoses: Diagnosis) -> str:
+    return ", ".join(dict.fromkeys(fault.kind for each in diagnoses for fault in each.faults)) or "none"
+
+
+def tally(diagnosis: Diagnosis) -> str:
+    counts = {"fault": len(diagnosis.faults), "note": len(diagnosis.findings) - len(diagnosis.faults)}
+    listed = [
+        f"{count or 'no'} {noun}{'s' * (count > 1)}" for noun, count in counts.items() if count or noun == "fault"
+    ]
+    return ", ".join(listed)
+
+
+def score_row(diagnosis: Diagnosis) -> dict[str, str]:
+    scores, conditioning = diagnosis.scores, diagnosis.conditioning
+    amounts = {"CRPS": scores.crps, "CRPS, 4 × 4": scores.crps_4, "CRPS, 16 × 16": scores.crps_16}
+    ratios = {"skill": scores.skill, "skill over interpolation": scores.skill_over_interpolation}
+    ratios |= {"spread ÷ skill": scores.spread_skill}
+    ratios |= {"gain": conditioning.gain, "noise ratio": conditioning.noise.ratio} if conditioning else {}
+    row = {name: figures(value, 3) for name, value in amounts.items() if not math.isnan(value)}
+    return row | {name: number(value) for name, value in ratios.items() if not math.isnan(value)}
+
+
+def covariate_rows(conditioning: Conditioning) -> Rows:
     return [
-        {
-            "covariate": each.name,
-            "shape": labelled(each.shape) if each.votes != "no" else "–",
-            "votes": each.votes,
-            "gain": f"{number(each.response.gain)} ({' to '.join(map(number, each.response.gain_interval))})"
-            if each.response.observed
+        {"covariate": use.name}
+        | ({"band": use.band} if use.band else {})
+        | {
+            "shape": labelled(use.shape) if use.votes != "no" else "–",
+            "votes": use.votes,
+            "gain on it": f"{number(use.response.gain)} ({' to '.join(map(number, use.response.gain_interval))})"
+            if use.response.observed
             else "–",
-            "amplitude": number(each.response.amplitude),
-            "sweep gain": number(each.sweep.gain) if each.sweep else "–",
-            "judged at": each.judged_at,
+            "amplitude": number(use.response.amplitude),
+            "sweep gain": number(use.sweep.gain if use.sweep else None),
+            "judged at": use.judged_at,
         }
-        for each in found.covariates
+        for use in conditioning.uses
     ]
 
 
 def article_rows(diagnosis: Diagnosis) -> Rows:
-    forbidden = next((each for each in (*diagnosis.findings, *diagnosis.checks) if each.kind == "forbidden"), None)
-    mean = "–"
-    if forbidden and forbidden.size:
-        mean = f"{forbidden.size.value:.3g} {passing(forbidden.size.value < diagnosis.thresholds.forbidden_mean)}"
+    size = next((each.size for each in (*diagnosis.findings, *diagnosis.checks) if each.kind == "forbidden"), None)
+    mean = f"{size.value:.3g} {passing(size.value < diagnosis.thresholds.forbidden_mean)}" if size else "–"
     return [
         {
-            "covariate": each.name,
-            "spread": f"{number(each.article.spread)} {passing(each.article.spread_passes)}",
-            "Spearman": f"{number(each.article.spearman)} {passing(each.article.spearman_passes)}"
-            if each.response.observed
-            else "–",
+            "covariate": use.name,
+            "spread": f"{number(tests.spread)} {passing(tests.spread_passes)}",
+            "Spearman": f"{number(tests.spearman)} {passing(tests.spearman_passes)}" if use.response.observed else "–",
             "forbidden mean": mean,
         }
-        for each in (diagnosis.conditioning.covariates if diagnosis.conditioning else ())
-        if each.article
+        for use in (diagnosis.conditioning.covariates if diagnosis.conditioning else ())
+        if (tests := use.article)
     ]
 
 
-def rare_class_rows(found: Conditioning) -> Rows:
+def rare_class_rows(conditioning: Conditioning) -> Rows:
     return [
         {
             "covariate": each.name,
@@ -97,26 +131,28 @@ def rare_class_rows(found: Conditioning) -> Rows:
             "generated": f"{rare.generated:.3g}",
             "served": rare.served,
         }
-        for each in found.covariates
+        for each in conditioning.covariates
         for rare in each.rare_classes
     ]
 
 
 def check_rows(checks: Sequence[Finding]) -> Rows:
-    return [{"check": check.kind, "result": check.severity, "evidence": check.summary} for check in checks]
+    return [{"check": subject_of(each), "result": RESULTS[each.severity], "evidence": each.summary} for each in checks]
 
 
-def score_rows(scores: Scores) -> Rows:
-    values = {
-        "CRPS": scores.crps,
-        "CRPS, 4 × 4": scores.crps_4,
-        "CRPS, 16 × 16": scores.crps_16,
-        "skill": scores.skill,
-        "skill over interpolation": scores.skill_over_interpolation,
-        "spread over skill": scores.spread_skill,
-    }
-    row = {name: f"{value:z.3g}" for name, value in values.items() if np.isfinite(value)}
-    return [row] if row else []
+def triage_rows(diagnoses: Sequence[Diagnosis], names: Mapping[str, str]) -> Rows:
+    return [
+        {
+            "model": names[each.model],
+            "verdict": labelled(each.verdict),
+            "curve": measured_sketch(each) or "",
+            "faults": fault_kinds(each),
+            "skill": number(each.scores.skill),
+            "gain": number(each.conditioning.gain if each.conditioning else None),
+            "noise ratio": number(each.conditioning.noise.ratio if each.conditioning else None),
+        }
+        for each in diagnoses
+    ]
 
 
 def readiness_rows(readiness: Readiness) -> Rows:
@@ -136,6 +172,7 @@ def readiness_rows(readiness: Readiness) -> Rows:
 
 def group_rows(groups: Mapping[str, Sequence[Entry]]) -> Rows:
     def span(values: list[float]) -> str:
+        values = [value for value in values if not math.isnan(value)]
         if len(values) < 2:
             return number(values[0]) if values else "–"
         return f"{number(float(np.median(values)))} ({number(min(values))} to {number(max(values))})"
@@ -144,16 +181,17 @@ def group_rows(groups: Mapping[str, Sequence[Entry]]) -> Rows:
     for name, entries in groups.items():
         measured = [entry.diagnosis.conditioning for entry in entries if entry.diagnosis.conditioning]
         verdicts = Counter(entry.diagnosis.verdict for entry in entries)
-        failed = dict.fromkeys(check for entry in entries for check in entry.diagnosis.failed_checks)
+        roots = dict.fromkeys(fault.kind for entry in entries for fault in entry.diagnosis.faults[:1])
         rows.append(
             {
                 "model": name,
                 "verdicts": ", ".join(
                     labelled(verdict) + f" × {count}" * (len(entries) > 1) for verdict, count in verdicts.most_common()
                 ),
-                "gain": span([found.gain for found in measured]),
-                "noise ratio": span([found.noise.ratio for found in measured]),
-                "failed checks": ", ".join(failed) or "none",
+                "root causes": ", ".join(roots) or "none",
+                "skill": span([entry.diagnosis.scores.skill for entry in entries]),
+                "gain": span([each.gain for each in measured]),
+                "noise ratio": span([each.noise.ratio for each in measured]),
             }
         )
     return rows

@@ -1,5 +1,6 @@
 """Figures over training steps."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,18 +13,22 @@ from spatialgan.plots.style import (
     GREY,
     ORANGE,
     PINK,
+    SYMBOLS,
     VERDICT_COLOURS,
     Trace,
     axis,
     figure,
     group_colour,
-    level_axis,
     line,
+    number,
+    text,
 )
+from spatialgan.plots.tables import fault_kinds
 from spatialgan.workflows.history import History
 
 Metrics = Sequence[Mapping[str, Any]]
 FEW_POINTS, MOST_POINTS = 8, 400
+LOWEST_SKILL = -1.0  # one wild checkpoint would flatten the rest of the curve
 
 
 def _series(metrics: Metrics, key: str, name: str, colour: str, dash: str = "solid") -> list[Trace]:
@@ -63,31 +68,24 @@ def groups_over_steps(groups: Mapping[str, Sequence[Metrics]], key: str, title: 
 
 
 def history_figure(history: History) -> go.Figure:
-    verdicts = [
-        verdict
-        for verdict in VERDICTS
-        if verdict == "healthy" or any(each.verdict == verdict for each in history.diagnoses)
-    ]
+    """Skill by step, with each checkpoint marked by its verdict. One that has no skill stands at the bottom."""
+    scored = [each.scores.skill for each in history.diagnoses if not math.isnan(each.scores.skill)]
+    floor = max(min(scored, default=0.0), LOWEST_SKILL)
+    heights = {each.model: each.scores.skill if each.scores.skill > floor else floor for each in history.diagnoses}
     steps = [each.step for each in history.diagnoses]
-    marker = {"size": 13, "color": [VERDICT_COLOURS[each.verdict] for each in history.diagnoses]}
-    places = [verdicts.index(each.verdict) for each in history.diagnoses]
-    trace = line(
-        "verdict", steps, places, GREY, marker=marker, line={"shape": "hv", "width": 1, "color": GREY}, hoverinfo="x"
-    )
+    traces = [line("", steps, list(heights.values()), GREY, mode="lines", showlegend=False, hoverinfo="skip")]
+    for verdict, symbol in zip(VERDICTS, SYMBOLS, strict=True):
+        if alike := [each for each in history.diagnoses if each.verdict == verdict]:
+            hover = [
+                f"step {each.step:,}: skill {number(each.scores.skill)}<br>{text(fault_kinds(each))}" for each in alike
+            ]
+            marks = {"mode": "markers", "marker": {"size": 12, "symbol": symbol, "color": VERDICT_COLOURS[verdict]}}
+            places = [each.step for each in alike], [heights[each.model] for each in alike]
+            traces.append(line(labelled(verdict), *places, GREY, hovertext=hover, hoverinfo="text") | marks)
     marked = {"keep": history.keep, "went wrong": history.went_wrong}
     notes = [
-        {
-            "x": each.step,
-            "y": verdicts.index(each.verdict),
-            "text": label,
-            "showarrow": False,
-            "yshift": 16,
-            "xanchor": "left",
-        }
+        {"x": each.step, "y": heights[each.model], "text": label, "showarrow": False, "yshift": 17}
         for label, each in marked.items()
         if each
     ]
-    rows = level_axis([labelled(verdict) for verdict in verdicts]) | {"range": [-0.5, len(verdicts) - 0.2]}
-    return figure(
-        [trace], 130 + 45 * len(verdicts), xaxis=axis("step"), yaxis=rows, annotations=notes, showlegend=False
-    )
+    return figure(traces, 300, xaxis=axis("step"), yaxis=axis("skill"), annotations=notes, showlegend=True)

@@ -1,40 +1,68 @@
-"""The pieces that the report template lays out."""
+"""What a result is told in. A page and the report each know how to show these blocks, and nothing of their content."""
 
-import json
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 
 import plotly.graph_objects as go
-import plotly.io
-
-from spatialgan.plots.style import toolbar
-from spatialgan.report.templates import rows_table
-
-Block = dict[str, Any]
-WIDTH = 700
 
 
-def chart(figure: go.Figure, caption: str) -> Block:
-    drawn = json.loads(plotly.io.to_json(figure, validate=False))
-    drawn["layout"] |= {
-        "width": WIDTH,
-        "template": {"layout": plotly.io.templates["plotly_white"].layout.to_plotly_json()},
-    }
-    drawn["config"] = toolbar(figure, "figure")
-    return {"kind": "figure", "figure": drawn, "caption": caption}
+@dataclass(frozen=True)
+class Heading:
+    text: str
+    hint: str = ""
 
 
-def heading(text: str) -> Block:
-    return {"kind": "heading", "text": text}
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    lead: str = ""
+    quiet: bool = False
 
 
-def paragraph(text: str, lead: str = "") -> Block:
-    return {"kind": "paragraph", "text": text, "lead": lead}
+@dataclass(frozen=True)
+class Bullets:
+    entries: Sequence[str]
 
 
-def table(rows: Sequence[dict[str, str]], thumbnails: str | None = None) -> Block:
-    return {"kind": "html", "html": rows_table(rows, thumbnails) if rows else ""}
+@dataclass(frozen=True)
+class Command:
+    text: str
 
 
-def bullets(entries: Sequence[str]) -> Block:
-    return {"kind": "list", "entries": entries}
+@dataclass(frozen=True)
+class Table:
+    html: str  # from our own templates, which escape users' text
+
+
+@dataclass(frozen=True)
+class Figure:
+    figure: go.Figure
+    key: str
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Beside:
+    """Side by side on a wide page, and otherwise one after the other."""
+
+    columns: Sequence[Sequence["Block"]]
+    widths: Sequence[int] = (1, 1)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Shut on a page, where its content is made only when it is opened. Open in a report."""
+
+    title: str
+    key: str
+    content: Callable[[], Iterable["Block"]]
+
+
+@dataclass(frozen=True)
+class Controls:
+    """A page's buttons. A report has none."""
+
+    draw: Callable[[], None]
+
+
+Block = Heading | Paragraph | Bullets | Command | Table | Figure | Beside | Fold | Controls

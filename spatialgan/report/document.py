@@ -1,23 +1,103 @@
-"""Putting a report together and saving it."""
+"""A report: the sections that the pages show, in one offline HTML file."""
 
+import json
 import shlex
+from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import plotly.io
 from plotly.offline import get_plotlyjs
 
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import DatasetLike, load_dataset
+from spatialgan.data.samples import open_samples
 from spatialgan.diagnostics.diagnosis import Diagnosis
+from spatialgan.diagnostics.preview import preview_map, preview_saved
+from spatialgan.diagnostics.verdicts import labelled
+from spatialgan.models.loading import SUFFIXES, load_model
 from spatialgan.models.sampler import Sampler
-from spatialgan.report.sections import about_comparison, about_model, about_triage, closing, reloaded
-from spatialgan.report.templates import TEMPLATES
+from spatialgan.plots import tables
+from spatialgan.plots.collapse import mismatch_path
+from spatialgan.plots.pictures import lightened
+from spatialgan.plots.style import toolbar
+from spatialgan.report import findings, model, several
+from spatialgan.report.blocks import Block, Bullets, Figure, Heading, Paragraph
+from spatialgan.report.closing import closing
+from spatialgan.report.subject import Previews, Subject
+from spatialgan.report.templates import TEMPLATES, table
 from spatialgan.storage import require_new, write_whole
 from spatialgan.workflows.comparison import Comparison
-from spatialgan.workflows.history import short_names
+from spatialgan.workflows.history import model_name, model_names, short_names
 from spatialgan.workflows.triage import Triage
 
 Reportable = Diagnosis | Comparison | Triage
+DETAILED_MODELS = 12
+
+
+def _previews(diagnosis: Diagnosis, dataset: Dataset, sampler: Sampler | None, factory: str | None) -> Previews | None:
+    path = Path(diagnosis.model)
+    if diagnosis.from_samples and diagnosis.model_hash:
+        return lambda scene, seed: preview_saved(open_samples(path, dataset), dataset, seed, scene)
+    if sampler is None and not (diagnosis.model_hash and path.suffix.lower() in SUFFIXES):
+        return None
+    loaded = cache(lambda: sampler or load_model(path, diagnosis.card, factory))
+    return cache(lambda scene, seed: preview_map(loaded(), dataset, seed, scene))
+
+
+def _about_model(subject: Subject, earlier: Diagnosis | None) -> Iterator[Block]:
+    diagnosis, conditioning = subject.diagnosis, subject.diagnosis.conditioning
+    yield Paragraph(f"{labelled(diagnosis.verdict)} ({tables.tally(diagnosis)})", "Verdict:")
+    yield from findings.root_cause(subject)
+    yield from findings.other_findings(subject)
+    yield from model.before_and_after(earlier, subject) if earlier else ()
+    if conditioning is None:
+        return
+    yield from model.shapes(diagnosis)
+    yield Heading("Response and maps")
+    yield from (model.response(subject, use) for use in conditioning.covariates)
+    yield from model.maps(subject, subject.dataset.names.index(conditioning.leading.name))
+    yield Heading("Noise against condition")
+    yield Paragraph(conditioning.noise.evidence)
+    yield model.noise({"this model": diagnosis})
+    yield from model.scores(diagnosis)
+    yield from model.details(diagnosis)
+
+
+def _about_comparison(comparison: Comparison, dataset: Dataset, subjects: dict[str, Subject]) -> Iterator[Block]:
+    yield Paragraph(comparison.finding)
+    yield table(tables.group_rows(comparison.groups))
+    for name in dataset.names:
+        yield from several.curves(comparison, dataset, name)
+    yield from several.side_by_side(subjects, 0)
+    yield from model.shapes(None)
+    yield Heading("Noise against condition")
+    yield model.noise(comparison.named, {"rising mismatch weight": mismatch_path(comparison.mismatch_path)})
+    yield from several.training(comparison)
+
+
+def _about_triage(triage: Triage, subjects: dict[str, Subject]) -> Iterator[Block]:
+    yield several.ranking(triage.diagnoses, {subject.diagnosis.model: name for name, subject in subjects.items()})
+    yield from several.by_step(triage.diagnoses)
+    unwell = [(name, subject) for name, subject in subjects.items() if not subject.diagnosis.ok]
+    for name, subject in unwell[:DETAILED_MODELS]:
+        yield Heading(f"{name}: {subject.diagnosis.verdict}")
+        yield Paragraph(findings.headline(subject.diagnosis))
+        yield from findings.root_cause(subject)
+    if len(unwell) > DETAILED_MODELS:
+        yield Paragraph(f"The other {len(unwell) - DETAILED_MODELS} are in the table only.", quiet=True)
+    yield from model.shapes(None)
+    yield Heading("Noise against condition")
+    yield model.noise({name: subject.diagnosis for name, subject in subjects.items()})
+    if triage.passed_over:
+        yield Heading("Passed over")
+        yield Bullets([each.reason for each in triage.passed_over])
+
+
+def _as_json(block: Figure) -> dict[str, Any]:
+    drawn: dict[str, Any] = json.loads(plotly.io.to_json(lightened(block.figure), validate=False))
+    return drawn | {"config": toolbar(block.figure, block.key)}
 
 
 def report_html(
@@ -28,35 +108,57 @@ def report_html(
     generator: Sampler | None = None,
     factory: str | None = None,
     command: str | None = None,
+    name: str | None = None,
+    before: Diagnosis | None = None,
 ) -> str:
+    def subject_of(diagnosis: Diagnosis) -> Subject:
+        return Subject(diagnosis, dataset, _previews(diagnosis, dataset, generator, factory), observed_maps)
+
     if isinstance(result, Triage) and len(result.diagnoses) == 1:
         result = result.diagnoses[0]
     if isinstance(result, Diagnosis):
-        diagnoses, title = [result], f"Diagnosis of {Path(result.model).name}"
-        blocks = about_model(result, dataset, generator or reloaded(result, factory), observed_maps)
+        diagnoses, headline = [result], findings.headline(result)
+        title = f"Diagnosis of {name or model_name(result.model)}"
+        blocks = _about_model(subject_of(result), before)
     elif isinstance(result, Comparison):
-        diagnoses, title = [entry.diagnosis for entry in result.entries], "Comparison"
-        blocks = about_comparison(result, dataset, factory, observed_maps)
+        diagnoses, headline, title = (
+            [entry.diagnosis for entry in result.entries],
+            result.headline,
+            name or "Comparison",
+        )
+        firsts = {group: subject_of(entries[0].diagnosis) for group, entries in result.groups.items()}
+        blocks = _about_comparison(result, dataset, firsts)
     else:
-        diagnoses, title, blocks = list(result.diagnoses), "Triage", about_triage(result, dataset)
+        diagnoses, headline, title = list(result.diagnoses), result.finding, f"Triage of {name or 'checkpoints'}"
+        names = model_names(diagnoses)
+        blocks = _about_triage(result, {names[each.model]: subject_of(each) for each in diagnoses})
     # Names alone, so that a report does not give away the folders of the machine that made it.
-    models = short_names([each.model for each in diagnoses]).values()
-    source = Path(dataset.source).name or "DATASET"
-    command = command or shlex.join(
-        ["spatialgan", "diagnose", *models, "--data", source, "--seed", str(diagnoses[0].seed if diagnoses else 0)]
-    )
+    files = [
+        *["--ensemble"] * any(each.from_samples for each in diagnoses),
+        *short_names([each.model for each in diagnoses]).values(),
+    ]
+    options = ["--data", Path(dataset.source).name or "DATASET", "--seed", str(diagnoses[0].seed if diagnoses else 0)]
+    command = command or shlex.join(["spatialgan", "diagnose", *files, *options])
     return TEMPLATES.get_template("report.html").render(
         title=f"{title} on {dataset.name}",
-        finding=result.finding,
+        headline=headline,
         blocks=[*blocks, *closing(diagnoses, dataset, command)],
+        as_json=_as_json,
         plotly=get_plotlyjs(),
+        theme={"layout": plotly.io.templates["plotly_white"].layout.to_plotly_json()},
     )
 
 
 def write_report(
     result: Reportable, dataset: DatasetLike, path: str | Path, *, overwrite: bool = False, **options: Any
 ) -> Path:
-    """Save a report. Maps of the observed data go in only with `observed_maps=True`."""
-    require_new(Path(path), overwrite)
-    write_whole(Path(path), report_html(result, load_dataset(dataset), **options))
-    return Path(path)
+    """Save a diagnosis, triage or comparison as one HTML file that opens offline and prints to PDF.
+
+    Maps of the observed data go in only with `observed_maps=True`. `name` is for the title, and `before` is the
+    diagnosis of the model that this one was meant to mend. For the maps of a live module, pass it as `generator`,
+    loaded with `load_model`.
+    """
+    data = load_dataset(dataset)
+    path = require_new(path, overwrite, data.files)
+    write_whole(path, report_html(result, data, **options))
+    return path

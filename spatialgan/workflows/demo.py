@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import DEMO, DEMO_DOWNSCALING, load_dataset
 from spatialgan.errors import ModelError
 from spatialgan.gan.run import Run, runs_in
@@ -38,7 +37,7 @@ def _displaced(houses: np.ndarray) -> np.ndarray:
 def _scattered(houses: np.ndarray) -> np.ndarray:
     places = np.repeat(np.argwhere(houses >= 0), houses.ravel().astype(int), 0)
     moved = places + np.random.default_rng(0).normal(0, 3, places.shape).round()
-    return np.histogram2d(*(moved % houses.shape).T, [np.arange(side + 1) for side in houses.shape])[0]
+    return np.histogramdd(moved % houses.shape, [np.arange(side + 1) for side in houses.shape])[0]
 
 
 FIRST = {DEMO: "flat", DEMO_DOWNSCALING: "tile-normalised"}  # the model that each built-in data set opens on
@@ -70,9 +69,10 @@ TOWN_EXAMPLES = {
         keeps_snapshots=True,
     ),
     "shifted": Example(
-        "Trained with the default settings on houses that, on purpose, lay two cells too far south, "
+        "A small network, trained on houses that, on purpose, lay two cells too far south, "
         "as after a mistake in the georeferencing.",
         spoil=_displaced,
+        design={"reach": 2},
     ),
     "blurred": Example(
         "Trained with the default settings on houses that, on purpose, were each placed about 150 m off, "
@@ -82,7 +82,7 @@ TOWN_EXAMPLES = {
     "forbidden": Example(
         "A small network with no mask, whose loss treated the lake as missing data, on purpose. "
         "Nothing taught it what to do there.",
-        design={},
+        design={"skips_lake": True},
     ),
 }
 DOWNSCALER = "A small network, trained on other days"
@@ -148,24 +148,22 @@ def rebuild_demo(names: Collection[str] = (), folder: Path = FOLDER, progress: P
 
 
 def _make(data: str, recipe: Example, place: Path) -> None:
+    from spatialgan.data.town import town_with
     from spatialgan.gan.loop import train
     from spatialgan.models.loading import load_model
     from spatialgan.models.native import save_model
-    from spatialgan.workflows.demo_networks import Design, train_downscaler, train_without_the_lake
+    from spatialgan.workflows.demo_networks import Design, train_downscaler, train_house_rates
 
+    dataset = load_dataset(data)
+    if recipe.spoil:
+        dataset = town_with(recipe.spoil(dataset.study.mosaic.total))
     if recipe.design is None:
-        run = train(_spoilt(recipe.spoil) if recipe.spoil else data, place, note=recipe.note, **recipe.settings)
+        run = train(dataset, place, note=recipe.note, **recipe.settings)
         if recipe.reverses_classes:
             sampler = load_model(run.model_path)
             classes = sampler.card.inputs[0].classes[::-1]
             save_model(sampler.with_card(sampler.card.with_input(0, classes=classes)), run.model_path)
     elif data == DEMO:
-        train_without_the_lake(place)
+        train_house_rates(place, dataset, **recipe.design)
     else:
         train_downscaler(place, Design(**recipe.design))
-
-
-def _spoilt(spoil: Callable[[np.ndarray], np.ndarray]) -> Dataset:
-    from spatialgan.data.town import town_with
-
-    return town_with(spoil(load_dataset(DEMO).study.mosaic.total))

@@ -10,11 +10,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from spatialgan.data import valley
-from spatialgan.data.town import LAKE, LEGEND, town
+from spatialgan.data.dataset import Dataset
+from spatialgan.data.town import LEGEND
 from spatialgan.models.device import one_thread
 from spatialgan.models.loading import export
 
 TILE, BATCH, WIDTH = 32, 6, 12
+LAGS = [
+    (0, 0),
+    *((down * step, across * step) for step in (1, 2, 3, 5, 8) for down, across in ((0, 1), (1, 0), (1, 1), (1, -1))),
+]
 TRAINING_DAYS = 256
 DEGREES, METRES = (5.0, 5.0), (1000.0, 300.0)  # the mean and spread that inputs are standardised by
 ROAD_METRES = (700.0, 600.0)
@@ -142,34 +147,44 @@ def train_downscaler(path: Path, design: Design) -> None:
 
 
 class HouseRates(nn.Module):
-    def __init__(self) -> None:
+    """A rate for each cell from the covariates within `reach` of it, times a smooth random field of mean 1."""
+
+    def __init__(self, reach: int) -> None:
         super().__init__()
-        self.mean = nn.Sequential(_layer(len(LEGEND) + 1, WIDTH, 1), nn.SiLU(), _layer(WIDTH, 1, 1))
-        self.texture = nn.Conv2d(1, 1, 9, padding=4, padding_mode="circular", bias=False)
+        layers = [_layer(len(LEGEND) + 1, WIDTH, 2 * reach + 1), nn.SiLU(), _layer(WIDTH, WIDTH, 1), nn.SiLU()]
+        self.mean = nn.Sequential(*layers, _layer(WIDTH, 1, 1))
+        self.texture = nn.Conv2d(1, 1, 11, padding=5, padding_mode="circular", bias=False)
         nn.init.uniform_(self.texture.weight, 0, 0.05)
 
+    def field(self, noise: Tensor) -> Tensor:
+        return torch.exp(self.texture(noise) - self.texture.weight.square().sum() / 2)
+
     def forward(self, condition: Tensor, noise: Tensor) -> Tensor:
-        return torch.exp(self.mean(condition) + self.texture(noise) - self.texture.weight.square().sum() / 2)
+        return self.mean(condition).exp() * self.field(noise)
 
 
-def train_without_the_lake(path: Path, steps: int = 800) -> None:
-    """By the likelihood of each cell's count and of small squares' counts, over the land only."""
+def train_house_rates(path: Path, data: Dataset, reach: int = 0, skips_lake: bool = False, steps: int = 2000) -> None:
+    """The rates by their Poisson likelihood, and then the field by the covariance of what they leave."""
     torch.manual_seed(0)
-    network, random, scene = HouseRates(), np.random.default_rng(0), town().study.mosaic
+    network, random, scene = HouseRates(reach), np.random.default_rng(0), data.study.mosaic
     classes = torch.tensor(scene.covariates[0] == np.array(list(LEGEND))[:, None, None])[None].float()
     condition = torch.cat([classes, _standard(scene.covariates[1], ROAD_METRES)], 1)
-    stacks = (condition, torch.tensor(scene.target)[None], torch.tensor(scene.covariates[:1] != LAKE)[None].float())
+    houses, counted = torch.tensor(scene.target)[None], torch.tensor(~(scene.forbidden & skips_lake))[None, None]
 
-    def loss() -> Tensor:
-        tiles, counts, land = _patches(random, *stacks)
-        rates = land * torch.stack([network(tiles, torch.randn_like(counts)) for _ in range(12)])
-        total = torch.zeros(())
-        for side in (1, 2, 4):
-            summed, wanted = (
-                functional.avg_pool2d(each.squeeze(-3), side, divisor_override=1) for each in (rates, counts)
-            )
-            total = total - (wanted * (summed + 1e-6).log() - summed).logsumexp(0).mean()
-        return total
+    def surprise() -> Tensor:
+        tiles, counts, weights = _patches(random, condition, houses, counted)
+        kept = slice(reach, TILE - reach)
+        each = functional.poisson_nll_loss(network.mean(tiles), counts, reduction="none")
+        return (each * weights)[..., kept, kept].mean()
 
-    _fit(network, loss, steps)
-    export(network, TOWN_CARD, path)
+    _fit(network.mean, surprise, steps)
+    rates = network.mean(condition).exp().detach() * counted
+    left = (houses - rates) * counted
+    wanted = (_lagged(left) - rates.mean() * (torch.arange(len(LAGS)) == 0)) / _lagged(rates)
+    _fit(network.texture, lambda: (_lagged(network.field(torch.randn(1, 1, 96, 96)) - 1) - wanted).square().sum(), 400)
+    export(network.eval(), TOWN_CARD, path)
+
+
+def _lagged(cells: Tensor) -> Tensor:
+    """The mean product of cells that lie each of the lags apart."""
+    return torch.stack([(cells * cells.roll(lag, (2, 3))).mean() for lag in LAGS])

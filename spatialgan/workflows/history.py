@@ -50,6 +50,19 @@ def short_names(models: Sequence[str]) -> dict[str, str]:
     return {model: path.relative_to(shared).as_posix() for model, path in zip(models, paths, strict=True)}
 
 
+def model_name(model: str) -> str:
+    """A run's model goes by its folder, since they all have the same file name."""
+    path = Path(model)
+    return path.parent.name or path.name if path.name == MODEL_NAME else path.name
+
+
+def model_names(diagnoses: Sequence[Diagnosis]) -> dict[str, str]:
+    names = short_names([each.model for each in diagnoses]).items()
+    return {
+        model: model_name(model) if name == MODEL_NAME else name.removesuffix(f"/{MODEL_NAME}") for model, name in names
+    }
+
+
 def histories(diagnoses: Sequence[Diagnosis]) -> list[History]:
     """Checkpoints are of one run if they share a folder and their names differ only in numbers."""
     runs: dict[tuple[Path, str], dict[int, Diagnosis]] = defaultdict(dict)

@@ -19,6 +19,7 @@ from spatialgan.records import Progress, Result, no_progress
 from spatialgan.workflows.examination import Examination, PassedOver
 from spatialgan.workflows.executor import Workers
 from spatialgan.workflows.guessing import diagnose_fitted, fitted_model
+from spatialgan.workflows.history import model_names
 
 
 def files_in(sources: Iterable[str | Path]) -> list[Path]:
@@ -74,7 +75,11 @@ class Triage(Result):
             return self.diagnoses[0].finding
         count, unwell = len(self.diagnoses), sum(not each.ok for each in self.diagnoses)
         tally = f"{unwell} of {count} checkpoints {'is' if unwell == 1 else 'are'} not healthy."
-        best = f" The best is {Path(self.best.model).name}, which is {self.best.verdict}." if self.best else ""
+        best = (
+            f" The best is {model_names(self.diagnoses)[self.best.model]}, which is {self.best.verdict}."
+            if self.best
+            else ""
+        )
         return (tally if unwell else f"All {count} checkpoints are healthy.") + best
 
     def __repr__(self) -> str:

@@ -1,0 +1,26 @@
+"""A diagnosed model, with what it takes to draw its maps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from spatialgan.data.dataset import Dataset
+from spatialgan.diagnostics.diagnosis import Diagnosis
+from spatialgan.diagnostics.preview import Preview
+
+Previews = Callable[[int, int], Preview]  # by scene and seed
+
+
+@dataclass(frozen=True)
+class Subject:
+    diagnosis: Diagnosis
+    dataset: Dataset
+    previews: Previews | None = None  # None where only the diagnosis was kept
+    observed: bool = False  # whether maps of the observed data may be shown
+
+    @property
+    def would_leak(self) -> bool:
+        return not self.observed and "copying" in self.diagnosis.failed_checks
+
+    def preview(self, scene: int = 0, seed: int = 0) -> Preview | None:
+        can_run = self.previews and self.diagnosis.conditioning and not self.would_leak
+        return self.previews(scene, seed) if self.previews and can_run else None
