@@ -8,7 +8,8 @@ from spatialgan.dashboard.model_files import model_download
 from spatialgan.dashboard.state import visit
 from spatialgan.plots.curves import response_figure
 from spatialgan.report import findings, model
-from spatialgan.report.blocks import Controls, Heading
+from spatialgan.report.blocks import Controls, Heading, Paragraph
+from spatialgan.workflows.monitor import is_saved_diagnosis
 
 here = visit()
 path, dataset = selection.chosen_model(needs_running=False), here.dataset
@@ -24,7 +25,7 @@ early.empty()
 if not conditioning and not here.read_only and card_form.is_wanted(path):
     with title:
         widgets.headline("This model needs a card that says how its input was coded.")
-    card_form.card_form(path)
+    card_form.card_form(path, diagnosis.guess)
     st.stop()
 
 with title:
@@ -32,10 +33,12 @@ with title:
 with st.container(horizontal=True, vertical_alignment="center"):
     widgets.verdict_badge(diagnosis)
     selection.examples()
+if is_saved_diagnosis(path):
+    draw([Paragraph(diagnosis.assumptions[0], quiet=True)] if conditioning else [])
 earlier = remedy.origin_of(diagnosis)
 draw(findings.root_cause(subject, [Controls(lambda: remedy.buttons(diagnosis))]))
 if diagnosis.card and diagnosis.card.guessed:
-    card_form.offer_guess(path)
+    card_form.offer_guess(path, diagnosis.guess)
 if note := here.catalogue.notes.get(here.model or ""):
     st.caption(f"How this example was made: {note[0].lower()}{note[1:]}")
 draw(findings.other_findings(subject))
@@ -67,4 +70,4 @@ if results.is_external(path) and not here.read_only:
     editor = st.expander("Edit the card", **address.kept("card", False, bool))
     if editor.open:
         with editor, widgets.messages():
-            card_form.card_form(path)
+            card_form.card_form(path, diagnosis.guess)

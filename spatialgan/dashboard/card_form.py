@@ -40,15 +40,8 @@ def is_wanted(path: Path) -> bool:
     return False
 
 
-def _guess(path: Path) -> Guess | None:
-    with suppress(ModelError):
-        return None if card_beside(path) else results.sampler_of(path, visit().dataset).guess
-    return None
-
-
-def offer_guess(path: Path) -> None:
+def offer_guess(path: Path, guess: Guess | None) -> None:
     """A guess that has been saved says so in its file, until someone has checked it."""
-    guess = _guess(path) if results.is_external(path) else None
     with st.container(border=True):
         st.markdown("**This diagnosis rests on a guessed card.**")
         widgets.bullets(guess.evidence if guess else [CAVEAT])
@@ -60,10 +53,10 @@ def offer_guess(path: Path) -> None:
             st.caption("Correct or confirm it under *Edit the card*, at the end of this page.", width="content")
 
 
-def card_form(path: Path) -> None:
+def card_form(path: Path, guess: Guess | None) -> None:
     dataset = visit().dataset
     sandbox = results.sandbox_of(path, results.stamp(path))
-    draft = results.card_of(path) or (guess.card if (guess := _guess(path)) else draft_card(sandbox.about, dataset))
+    draft = results.card_of(path) or (guess.card if guess else draft_card(sandbox.about, dataset))
     takes = f" It takes {sandbox.about.channels[0]} channels." if sandbox.about.channels else ""
     st.write(f"The file holds a {plain(sandbox.about.kind)}.{takes} Check each value against how it was trained.")
 

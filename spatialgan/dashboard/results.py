@@ -30,6 +30,7 @@ from spatialgan.workflows import demo, jobs
 from spatialgan.workflows.examination import Examination, PassedOver
 from spatialgan.workflows.guessing import fitted_model
 from spatialgan.workflows.live import Live
+from spatialgan.workflows.monitor import is_saved_diagnosis, saved_diagnosis
 from spatialgan.workflows.triage import files_in
 
 Stamp = tuple[tuple[int, int], ...]
@@ -74,6 +75,8 @@ def _card(path: Path, _: Stamp) -> Card | None:
     with suppress(ModelError):
         if is_runnable(path) and (card := card_beside(path)):
             return load_card(card)
+        if is_saved_diagnosis(path):
+            return saved_diagnosis(path).card
         if is_native(path):
             return load_native(path).card
     return None

@@ -78,7 +78,8 @@ def bullets(sentences: Sequence[str]) -> None:
 
 
 def verdict_badge(diagnosis: Diagnosis) -> None:
-    st.badge(f"{labelled(diagnosis.verdict)}: {tally(diagnosis)}", color=BADGES.get(diagnosis.verdict, "red"))
+    guessed = " under a guessed card" * bool(diagnosis.card and diagnosis.card.guessed)
+    st.badge(f"{labelled(diagnosis.verdict)}{guessed}: {tally(diagnosis)}", color=BADGES.get(diagnosis.verdict, "red"))
 
 
 def metric(name: str, value: str) -> None:

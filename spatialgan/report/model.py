@@ -48,7 +48,8 @@ def shapes(diagnosis: Diagnosis | None) -> Iterator[Block]:
 
 def use_of(conditioning: Conditioning, dataset: Dataset, covariate: int, band: int | None) -> CovariateUse:
     """For no band in particular, the one that best shows the shape."""
-    telling = conditioning.covariates[covariate]
+    named = (use for use in conditioning.covariates if use.name == dataset.names[covariate])
+    telling = next(named, conditioning.leading)
     names = () if band is None else (dataset.bands[band], f"{dataset.bands[band]}, detail")
     uses = [use for use in conditioning.uses if use.name == telling.name and use.band in names]
     return telling if telling in uses or not uses else uses[0]

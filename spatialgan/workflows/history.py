@@ -59,7 +59,8 @@ def model_name(model: str) -> str:
 def model_names(diagnoses: Sequence[Diagnosis]) -> dict[str, str]:
     names = short_names([each.model for each in diagnoses]).items()
     return {
-        model: model_name(model) if name == MODEL_NAME else name.removesuffix(f"/{MODEL_NAME}") for model, name in names
+        model: model_name(model) if name == MODEL_NAME else re.sub(r"/model\.safetensors$|\.diagnosis\.json$", "", name)
+        for model, name in names
     }
 
 
