@@ -100,7 +100,7 @@ def show_diagnosis(diagnosis: Diagnosis, in_full: bool) -> None:
         for rows in (
             tables.covariate_rows(conditioning),
             tables.rare_class_rows(conditioning),
-            tables.score_rows(diagnosis.scores),
+            tables.score_rows(diagnosis),
             tables.article_rows(diagnosis),
             tables.check_rows(diagnosis.checks),
         ):

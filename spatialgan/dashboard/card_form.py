@@ -20,12 +20,12 @@ from spatialgan.errors import ModelError
 from spatialgan.models.card import Arrangement, Card, Family, InputSpec, Transform
 from spatialgan.models.draft import draft_card, draft_input
 from spatialgan.models.encoding import covariate_index
+from spatialgan.models.external import GUESSED
 from spatialgan.models.files import require_model_file
 from spatialgan.models.loading import card_beside, from_sandbox, load_card
 from spatialgan.models.sampler import Guess
 from spatialgan.plots.maps import tile_maps
 from spatialgan.plots.shading import Shading
-from spatialgan.workflows.guessing import CAVEAT
 
 CODINGS = ("one-hot", "index", "RGB palette")
 
@@ -44,7 +44,7 @@ def offer_guess(path: Path, guess: Guess | None) -> None:
     """A guess that has been saved says so in its file, until someone has checked it."""
     with st.container(border=True):
         st.markdown("**This diagnosis rests on a guessed card.**")
-        widgets.bullets(guess.evidence if guess else [CAVEAT])
+        widgets.bullets(guess.evidence if guess else [GUESSED])
         if visit().read_only or not results.is_external(path):
             return
         with st.container(horizontal=True):

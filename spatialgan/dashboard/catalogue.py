@@ -13,6 +13,7 @@ from spatialgan.models.loading import SUFFIXES
 from spatialgan.models.native import MODEL_NAME
 from spatialgan.workflows import demo
 from spatialgan.workflows.jobs import dataset_behind
+from spatialgan.workflows.monitor import is_saved_diagnosis
 from spatialgan.workflows.triage import files_in
 
 TOWN = "Demo town"
@@ -126,9 +127,7 @@ def diagnosable(folder: Path) -> list[Path]:
 
 def _is_listed(path: Path, folder: Path) -> bool:
     """Whether it was added as saved samples, or is a diagnosis that was saved in training."""
-    return (is_samples(path) and (path == folder or path.parent.name == SAMPLES)) or path.name.endswith(
-        ".diagnosis.json"
-    )
+    return (is_samples(path) and (path == folder or path.parent.name == SAMPLES)) or is_saved_diagnosis(path)
 
 
 def example_key(source: str, name: str) -> str:

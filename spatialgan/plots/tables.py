@@ -78,14 +78,15 @@ def tally(diagnosis: Diagnosis) -> str:
     return ", ".join(listed)
 
 
-def score_row(diagnosis: Diagnosis) -> dict[str, str]:
+def score_rows(diagnosis: Diagnosis) -> Rows:
     scores, conditioning = diagnosis.scores, diagnosis.conditioning
     amounts = {"CRPS": scores.crps, "CRPS, 4 × 4": scores.crps_4, "CRPS, 16 × 16": scores.crps_16}
     ratios = {"skill": scores.skill, "skill over interpolation": scores.skill_over_interpolation}
     ratios |= {"spread ÷ skill": scores.spread_skill}
     ratios |= {"gain": conditioning.gain, "noise ratio": conditioning.noise.ratio} if conditioning else {}
     row = {name: figures(value, 3) for name, value in amounts.items() if not math.isnan(value)}
-    return row | {name: number(value) for name, value in ratios.items() if not math.isnan(value)}
+    row |= {name: number(value) for name, value in ratios.items() if not math.isnan(value)}
+    return [row] if row else []
 
 
 def covariate_rows(conditioning: Conditioning) -> Rows:

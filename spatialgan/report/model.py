@@ -81,7 +81,7 @@ def scores(diagnosis: Diagnosis) -> Iterator[Block]:
     if not measured.spectrum:
         return
     yield Heading("Scores", "They decide no verdict, but rank models that have the same faults.")
-    yield table([tables.score_row(diagnosis)])
+    yield table(tables.score_rows(diagnosis))
     figures = [
         Figure(chart_figure(measured.spectrum), "spectrum", "Spectrum. Too little at short waves looks blurred.")
     ]
