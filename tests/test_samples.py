@@ -80,7 +80,7 @@ def test_one_member_needs_no_axis(stack):
     [
         (MEMBERS[:, :5], r"needs \(members, 6 scenes, 20 rows, 24 columns\)"),
         (MEMBERS.swapaxes(0, 1), r"the shape is \(6, 4, 20, 24\)"),
-        (LABELLED[:, 1:], r"lacks 1 of the 6 scenes of Arrays \(2020-01-01\)"),
+        (LABELLED.assign_coords(time=pd.date_range("2021", periods=6)), "no time in common"),
         (LABELLED.assign_coords(lat=LABELLED.lat + 1), "save the samples on the data set's grid"),
         ("nowhere.npy", "no samples at nowhere.npy"),
     ],
@@ -88,6 +88,34 @@ def test_one_member_needs_no_axis(stack):
 def test_a_mismatch_is_named(stack, samples, message):
     with pytest.raises(DataError, match=message):
         open_samples(samples, stack)
+
+
+def test_samples_of_some_scenes_are_diagnosed_on_those(tmp_path):
+    """Four members a tile, of a model that is right; the tiles that have no sample follow another rule."""
+    random = np.random.default_rng(0)
+    for at in range(30):
+        band, place = random.normal(size=(24 + at % 3, 24)), north_up(100, (9000 * at, 5e6))
+        write_raster(tmp_path / f"x{at}.tif", band, place)
+        write_raster(tmp_path / f"y{at}.tif", random.poisson(np.exp(band if at % 3 else -band)).astype("int16"), place)
+        if at % 3:
+            write_raster(tmp_path / f"s{at}.tif", random.poisson(np.exp(band), (4, *band.shape)).astype("int16"), place)
+    file = write_toml(tmp_path / "d.toml", target={"path": "y*.tif"}, covariates=[covariate("x", path="x*.tif")])
+    saved = open_samples(tmp_path / "s*.tif", spatialgan.load_dataset(file))
+    assert (saved.members, len(saved.scenes)) == (4, 20)
+    diagnosis = spatialgan.diagnose_ensemble(tmp_path / "s*.tif", file)
+    assert diagnosis.verdict == "healthy"
+    assert any(
+        "10 scene(s)" in note and "no sample and are left out: 0, 3, 6" in note for note in diagnosis.assumptions
+    )
+
+
+@pytest.mark.parametrize("days", [[1, 4], [3]])
+def test_samples_of_some_times_keep_their_times(stack, days):
+    saved, narrowed = open_samples(LABELLED[:, days], stack).with_their_scenes(stack)
+    assert narrowed.scenes == tuple(f"2020-01-0{day + 1}" for day in days) and narrowed != stack
+    np.testing.assert_array_equal(
+        everything(saved, narrowed)[1, -1], narrowed.read(stack.grid.whole, len(days) - 1).target
+    )
 
 
 def test_a_geotiff_of_several_bands_and_byte_members(tmp_path):

@@ -1,8 +1,8 @@
 """A data set: covariates, target, region and forbidden cells on one grid, read by windows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from spatialgan.data.census import Census, require_not_negative, take_census
 from spatialgan.data.grid import Grid
-from spatialgan.data.layers import Frame, Layer, non_zero, values_at
+from spatialgan.data.layers import Frame, Layer, layer_of_scenes, non_zero, values_at
 from spatialgan.data.layout import Layout
 from spatialgan.data.scene import Scene
 from spatialgan.data.source import Source
@@ -20,6 +20,7 @@ from spatialgan.data.studying import study_of
 from spatialgan.data.targets import Categorical, Count, Target
 from spatialgan.data.windows import Window, cut
 from spatialgan.errors import DataError
+from spatialgan.storage import fingerprint
 
 FEWEST_CELLS = 256
 
@@ -117,6 +118,26 @@ class Dataset:
         commonest = codes[np.argsort(-np.bincount(which, self.study.weights[scene.valid]), kind="stable")].astype(int)
         return replace(
             described, legend={code: described.legend.get(code, f"class {code}") for code in commonest.tolist()}
+        )
+
+    def of_scenes(self, kept: Sequence[int], note: str) -> "Dataset":
+        """The same data set with only these scenes. `note` says why."""
+        frame = replace(self.frame, lead=self.frame.lead and self.frame.lead.of_scenes(kept))
+        narrowed = partial(layer_of_scenes, kept=kept, frame=frame)
+        along = self.layout.coordinates["scene"]
+        along = along if along.values is None else along._replace(values=along.values[list(kept)])
+        return replace(
+            self,
+            frame=frame,
+            covariate_layers=tuple(map(narrowed, self.covariate_layers)),
+            observed=self.observed and narrowed(self.observed),
+            region=self.region and narrowed(self.region),
+            forbidden=self.forbidden and narrowed(self.forbidden),
+            layout=replace(self.layout, coordinates={**self.layout.coordinates, "scene": along}),
+            scenes=tuple(self.scenes[scene] for scene in kept),
+            times=self.times and tuple(self.times[scene] for scene in kept),
+            opening_notes=(*self.opening_notes, note),
+            fingerprint=fingerprint(self.fingerprint, repr(list(kept)), note),
         )
 
     def read(self, window: Window, scene: int = 0, with_target: bool = True) -> Scene:

@@ -1,5 +1,6 @@
 """Variables on the data set's grid. Each reads any window of any scene as (bands, rows, columns), NaN for no data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -30,6 +31,9 @@ class Paired:
 
     def raster(self, scene: int) -> Raster:
         return self.source.raster(0 if self.positions is None else self.positions[scene])
+
+    def of_scenes(self, kept: Sequence[int]) -> "Paired":
+        return replace(self, positions=self.positions and tuple(self.positions[scene] for scene in kept))
 
 
 @dataclass(frozen=True)
@@ -153,6 +157,15 @@ class PolygonLayer:
         with Env():
             burnt = features.rasterize(polygons, (window.height, window.width), transform=transform, dtype="uint8")
         return burnt[None].astype(np.float32)
+
+
+def layer_of_scenes(layer: Layer, kept: Sequence[int], frame: Frame) -> Layer:
+    """`frame` is that of the scenes that are `kept`."""
+    if isinstance(layer, AlignedLayer):
+        return replace(layer, paired=layer.paired.of_scenes(kept), frame=frame)
+    if isinstance(layer, TargetLayer):
+        return replace(layer, paired=layer.paired.of_scenes(kept))
+    return replace(layer, frame=frame) if isinstance(layer, PolygonLayer) else layer
 
 
 def non_zero(layer: Layer, window: Window, scene: int) -> np.ndarray:

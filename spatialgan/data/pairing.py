@@ -49,9 +49,7 @@ def pair_scenes(variables: Sequence[About], first_is_target: bool) -> Pairing:
     for variable, used in zip(variables, positions, strict=True):
         if used is not None and len(taken := set(used)) < len(variable.scenes.labels):
             unpaired[variable.name] = tuple(label for at, label in enumerate(shown(variable.scenes)) if at not in taken)
-    for name, left in unpaired.items():
-        listed = left if len(left) <= NAMED_SCENES else (*left[: NAMED_SCENES - 1], "...", left[-1])
-        notes.append(f"{len(left):,} scene(s) of {name} have no partner and are left out: {', '.join(listed)}.")
+    notes += [unpaired_note(name, left) for name, left in unpaired.items()]
     labels = shown(lead.scenes)
     return Pairing(
         tuple(labels[at] for at in kept),
@@ -60,6 +58,11 @@ def pair_scenes(variables: Sequence[About], first_is_target: bool) -> Pairing:
         unpaired,
         tuple(dict.fromkeys(notes)),
     )
+
+
+def unpaired_note(name: str, scenes: Sequence[str], partner: str = "partner") -> str:
+    listed = scenes if len(scenes) <= NAMED_SCENES else (*scenes[: NAMED_SCENES - 1], "...", scenes[-1])
+    return f"{len(scenes):,} scene(s) of {name} have no {partner} and are left out: {', '.join(listed)}."
 
 
 def _serves_all(variable: About, lead: About) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -42,14 +42,20 @@ def class_lists(dataset: Dataset) -> list[tuple[int, ...]]:
     return [tuple(sorted(codes)) for codes in lists if len(codes) > 1]
 
 
+def band_counts(dataset: Dataset) -> Collection[int]:
+    """How many bands one member may have."""
+    layer = target_layer(dataset)
+    in_colour = [3] if layer and layer.paired.source.colours else []
+    counts = [len(dataset.bands), *map(len, class_lists(dataset)), *in_colour]
+    return counts if dataset.bands else range(1, limits.TARGET_BANDS + 1)
+
+
 def _expected(dataset: Dataset) -> Expected:
     layer = target_layer(dataset)
     stored_scenes = [len(layer.paired.source.about.scenes.labels)] if layer else []
-    in_colour = [3] if layer and layer.paired.source.colours else []
-    bands = [len(dataset.bands), *map(len, class_lists(dataset)), *in_colour]
     sizes: dict[Axis, Any] = {
         "scene": [len(dataset.scenes), *stored_scenes],
-        "band": bands if dataset.bands else range(1, limits.TARGET_BANDS + 1),
+        "band": band_counts(dataset),
         "row": [dataset.grid.height],
         "column": [dataset.grid.width],
     }

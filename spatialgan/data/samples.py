@@ -13,13 +13,14 @@ from spatialgan.data.alignment import placed
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.grid import Grid
 from spatialgan.data.layers import Frame
-from spatialgan.data.pairing import partners_of
+from spatialgan.data.pairing import partners_of, unpaired_note
 from spatialgan.data.readers.base import About, Raster, Reader, SceneKeys, Wanted
-from spatialgan.data.readers.opening import open_file, open_folder
+from spatialgan.data.readers.opening import Tiles, open_file, open_folder
 from spatialgan.data.readers.rasters import RasterFile
 from spatialgan.data.readers.stacks import Stack
 from spatialgan.data.sample_files import (
     SAMPLE_SUFFIXES,
+    band_counts,
     class_lists,
     mismatch,
     open_sample_file,
@@ -42,7 +43,7 @@ class SavedSamples:
     fingerprint: str  # empty for arrays
     reader: Reader
     frame: Frame
-    positions: tuple[int, ...]  # of each of the data set's scenes
+    positions: tuple[int, ...]  # of each of the data set's scenes; -1 where it has no sample
     scenes_as_bands: bool = False  # a GeoTIFF runs member by member, then scene by scene, then band by band
     classes: tuple[int, ...] = ()  # the code that each stored band is the probability of
     colours: Mapping[Colour, int] | None = None
@@ -50,6 +51,8 @@ class SavedSamples:
 
     def read(self, window: Window, scene: int = 0) -> np.ndarray:
         """(members, bands, rows, columns) float32, north up, with NaN for no data."""
+        if self.positions[scene] < 0:
+            return np.full((self.members, self.bands, window.height, window.width), np.nan, np.float32)
         grid = self.frame.at(scene)
         raster = placed(self._raster(scene), grid)
         row, column = _offset(raster, grid)
@@ -62,6 +65,19 @@ class SavedSamples:
             codes = np.array(self.classes, np.float32)[cells.argmax(1)]
             return np.where(np.isnan(cells).any(1), np.float32(np.nan), codes)[:, None]
         return cells
+
+    @property
+    def scenes(self) -> list[int]:
+        """Those of the data set that have samples."""
+        return [scene for scene, position in enumerate(self.positions) if position >= 0]
+
+    def with_their_scenes(self, dataset: Dataset) -> tuple["SavedSamples", Dataset]:
+        """The samples and the data set, without the scenes that have no sample."""
+        missing = [label for label, position in zip(dataset.scenes, self.positions, strict=True) if position < 0]
+        if not missing:
+            return self, dataset
+        dataset = dataset.of_scenes(self.scenes, unpaired_note(dataset.name, missing, "sample"))
+        return replace(self, frame=dataset.frame, positions=tuple(at for at in self.positions if at >= 0)), dataset
 
     def _raster(self, scene: int) -> Raster:
         if not (self.scenes_as_bands and isinstance(self.reader, RasterFile)):
@@ -79,7 +95,8 @@ class SavedSamples:
 def open_samples(samples: Any, dataset: Dataset) -> SavedSamples:
     """A path, an array, a tensor or an xarray object, shaped (member, [scene,] [band,] row, column).
 
-    Arrays with no coordinates are stored as the target is. A path with a `*` is one picture or raster a scene.
+    Arrays with no coordinates are stored as the target is. A path with a `*` is one file a scene, whose
+    bands may be several members.
     """
     files: paths.Files = {}
     if isinstance(samples, str | Path):
@@ -105,6 +122,11 @@ def open_samples(samples: Any, dataset: Dataset) -> SavedSamples:
                 f"{name} has the band(s) {', '.join(about.bands[:3])}{', ...' * (len(about.bands) > 3)} "
                 f"({len(about.bands)} in all), which are not whole samples of {scenes} scene(s) and {stored} band(s)."
             )
+    elif isinstance(reader, Tiles) and not about.picture and stored not in band_counts(dataset):
+        stored = len(dataset.bands) or 1
+        members, left_over = divmod(len(about.bands), stored)
+        if left_over:
+            raise DataError(f"{name} has {len(about.bands)} band(s), which are not whole samples of {stored} band(s).")
     limits.require_within(members, limits.SAMPLES, f"The number of members in {name}")
     positions = tuple(range(scenes)) if as_bands else _positions(about, dataset)
     fingerprint = paths.content_hash(files, is_stack=True) if files else ""
@@ -131,11 +153,8 @@ def _positions(about: About, dataset: Dataset) -> tuple[int, ...]:
     keys = SceneKeys(dataset.times, "time") if dataset.times else SceneKeys(dataset.scenes, "name")
     keys = SceneKeys(dataset.scenes, "name") if about.scenes.by == "name" else keys
     positions = partners_of(replace(about, name=dataset.name, scenes=keys), about, [])
-    if missing := [label for label, at in zip(dataset.scenes, positions, strict=True) if at < 0]:
-        raise DataError(
-            f"{about.name} lacks {len(missing):,} of the {len(dataset.scenes):,} scenes of {dataset.name} "
-            f"({', '.join(missing[:3])}{', ...' * (len(missing) > 3)}); use a data set of the scenes that it has."
-        )
+    if (positions < 0).all():
+        raise DataError(f"{about.name} has none of the scenes of {dataset.name}; check their times or names.")
     return tuple(positions.tolist())
 
 
@@ -162,11 +181,11 @@ def _require_same_cells(saved: SavedSamples, dataset: Dataset) -> None:
     own, grid = saved.reader.about.grid, dataset.grid
     if not (own.located and grid.located) and own.whole != grid.whole:
         raise mismatch(saved.name, own.whole[2:], dataset)
-    saved.read(Window(0, 0, 1, 1))
+    saved.read(Window(0, 0, 1, 1), saved.scenes[0])
 
 
 def _as_codes(saved: SavedSamples, dataset: Dataset) -> SavedSamples:
-    cells, layer = saved.read(dataset.showcase(256)), target_layer(dataset)
+    cells, layer = saved.read(dataset.showcase(256), saved.scenes[0]), target_layer(dataset)
     low, high = np.nanmin(cells, initial=np.inf), np.nanmax(cells, initial=-np.inf)
     classes = next((codes for codes in class_lists(dataset) if len(codes) == saved.bands), None)
     colours = layer.paired.source.colours if layer and saved.bands == 3 else None

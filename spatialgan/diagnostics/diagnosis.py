@@ -208,6 +208,7 @@ def diagnose_samples(
         "thresholds": thresholds,
         "from_samples": True,
     }
+    samples, dataset = samples.with_their_scenes(dataset)
     try:
         ensemble, notes = saved_ensemble(samples, dataset, seed, thresholds, part_of(progress, 0.02, 0.35))
     except ModelError as error:
