@@ -1,6 +1,6 @@
-"""How often verdicts, data-path fixes, checks and the signal test are right, on worlds with planted truths.
+"""How often the verdict and the first finding are right, on true processes and trained networks with planted faults.
 
-Thresholds were set on seeds below 100. The figures in the docs come from the default seeds, which were not.
+Thresholds were set with --tuning. The default run uses other worlds, other seeds and other ways of making each fault.
 """
 
 import argparse
@@ -10,132 +10,135 @@ import numpy as np
 import pandas as pd
 
 import spatialgan
-from benchmarks.worlds import KINDS, TILE, World, check_faults, data_path_faults, planted_faults, signal_free_world
-from spatialgan.data.windows import Window
-from spatialgan.diagnostics.verdicts import VERDICTS
-from spatialgan.models.encoding import encode
+from benchmarks.common import BERLIN, SHARED
+from benchmarks.faults import FAULTS, Subject, planted
+from benchmarks.worlds import KINDS, REPORTED, TILE, TUNING, World, signal_free_world
+from spatialgan.data.tiles import tiles_over
+from spatialgan.data.windows import paste
+from spatialgan.workflows import demo
+
+TRUE = "no fault"
+NETWORKS = {
+    "network on the town": lambda: (demo.FOLDER / "examples" / "healthy" / "model.safetensors", "demo"),
+    "network on Berlin": lambda: (SHARED / "checkpoints" / "healthy.onnx", BERLIN / "dataset.toml"),
+}
 
 
-def article_verdict(diagnosis, generator):
-    """The article's rules on the covariate that matters most, read as generously as they allow."""
-    if diagnosis.conditioning is None:
-        return "broken"
-    found = max(diagnosis.conditioning.covariates, key=lambda each: each.effect)
-    observed = np.array(found.response.observed.mean)
-    if not found.article.spread_passes:
-        return "flat"
-    if not found.article.spearman_passes:
-        return "inverted" if found.article.spearman < 0 else "unrelated"
-    if found.article.spread < 0.5 * np.ptp(observed) / observed.mean():
-        return "weak"
-    samples_vary = diagnosis.conditioning.noise.has_source or generator.card.output.kind == "rate"
-    return "healthy" if samples_vary else "collapsed"
+def subject_of(name, seed):
+    if name in NETWORKS:
+        model, data = NETWORKS[name]()
+        return Subject(spatialgan.load_model(model), spatialgan.load_dataset(data), seed=seed)
+    world = World(KINDS[name], seed)
+    return Subject(world.sampler(), world.dataset, world, seed)
 
 
-def is_sound(world, generator, card):
-    """Whether the network under this card really has the true relation: 95% of it explained, whatever the level."""
-    tiles = world.scene.tiles(list(Window(0, 0, world.kind.side, world.kind.side).squares(TILE)))
-    truth, made = (
-        mean(encode(each, tiles, world.dataset.names))[tiles.allowed]
-        for mean, each in ((world.mean, world.card), (generator.network.mean, card))
-    )
-    return np.mean((made / made.mean() - truth / truth.mean()) ** 2) < 0.05 * np.var(truth / truth.mean())
+def saved_samples(sampler, dataset, seed, members=8):
+    """(member, scene, band, row, column), made tile by tile as a user would."""
+    whole, scenes = dataset.grid.whole, []
+    tiles = list(tiles_over(whole, (TILE, TILE), whole))[::-1]
+    for scene in range(len(dataset.scenes)):
+        cells = dataset.read(whole, scene).tiles([tile.window for tile in tiles])
+        rates = sampler.masked(sampler.rates(cells, dataset.names, 1000 * seed + scene, members), cells)
+        samples = sampler.samples(rates, [seed, scene])
+        scenes.append(np.zeros((members, samples.shape[2], *whole[2:]), np.float32))
+        for at, tile in enumerate(tiles):
+            paste(samples[:, at], tile.window, scenes[-1], whole)
+    return np.stack(scenes, 1)
 
 
-def _row(world, name, part, planted, truth, generator, found):
-    fix = found.data_path_fix
-    return {
-        "world": name,
-        "seed": world.seed,
-        "part": part,
-        "planted": planted,
-        "truth": truth,
-        "verdict": found.verdict,
-        "article": article_verdict(found, generator),
-        "failed": found.failed_checks,
-        "fix": fix and (fix.kind, fix.covariate, fix.change),
-        "sound": bool(fix) and is_sound(world, generator, fix.card),
-        "evidence": " ".join(found.evidence),
-    }
-
-
-def run_world(name, seed, parts=("verdict", "data path", "check")):
-    world, random = World(KINDS[name], seed), np.random.default_rng(seed)
-    cases = {
-        "verdict": lambda: planted_faults(world, random),
-        "data path": lambda: data_path_faults(world, random),
-        "check": lambda: ((check, check, generator) for check, generator in check_faults(world)),
-        "true process": lambda: [("the true process", "healthy", world.generator())],
-    }
-    return [
-        _row(world, name, part, planted, truth, generator, spatialgan.diagnose(generator, world.dataset, seed=seed))
-        for part in parts
-        for planted, truth, generator in cases[part]()
-    ]
+def run_world(name, seed, faults, second=True, as_samples=False):
+    subject, rows = subject_of(name, seed), []
+    for fault in faults:
+        sampler = subject.sampler if fault == TRUE else planted(subject, fault, second)
+        if sampler is None or (as_samples and fault != TRUE and FAULTS[fault].needs_model):
+            continue
+        if as_samples:
+            samples = saved_samples(sampler, subject.dataset, seed)
+            diagnosis = spatialgan.diagnose_ensemble(samples, subject.dataset, seed=seed)
+        else:
+            diagnosis = spatialgan.diagnose(sampler, subject.dataset, seed=seed)
+        target, first = subject.dataset.target, diagnosis.faults[0].kind if diagnosis.faults else None
+        group = "stacks" if len(subject.dataset.scenes) > 1 else target.kind if subject.world else "trained networks"
+        rows.append(
+            {
+                "world": name,
+                "seed": seed,
+                "group": "saved samples" if as_samples else group,
+                "fault": fault,
+                "quiet": fault != TRUE and FAULTS[fault].quiet,
+                "verdict": diagnosis.verdict,
+                "first": first,
+                "right": first == (None if fault == TRUE else FAULTS[fault].kind),
+                "said": f"{sampler.name}: {[each.kind for each in diagnosis.faults]} {diagnosis.finding}",
+                "diagnosis": diagnosis,
+            }
+        )
+    return rows
 
 
 def run_signal_free(seed):
     world = signal_free_world(seed)
-    found = spatialgan.check(world.dataset, seed).covariates[0]
-    verdict = spatialgan.diagnose(world.generator(), world.dataset).verdict
-    return {"usable": found.usable, "article": found.article_usable, "derived": found.looks_derived, "verdict": verdict}
-
-
-def is_named(row):
-    return bool(row["fix"]) and row["fix"][0] == row["planted"] and row["fix"][1] in row["truth"]
+    covariate = spatialgan.check(world.dataset, seed).covariates[0]
+    verdict = spatialgan.diagnose(world.sampler(), world.dataset).verdict
+    return {"usable": covariate.usable, "article": covariate.article_usable, "verdict": verdict}
 
 
 def share(hits):
-    return f"{sum(hits)} of {len(hits)} ({np.mean(hits):.1%})"
+    return f"{sum(hits)} of {len(hits)} ({np.mean(hits):.1%})" if len(hits) else "–"
+
+
+def summary(table):
+    true, faulty = table[table.fault == TRUE], table[table.fault != TRUE]
+    return {
+        "quiet faults called healthy": share(faulty[faulty.quiet].verdict == "healthy"),
+        "first finding right": share(faulty.right),
+        "true with a fault": share(~true.right),
+        "true inconclusive": share(true.verdict == "inconclusive"),
+    }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=1000)
-    parser.add_argument("--seeds", type=int, default=4, help="worlds of each kind")
-    parser.add_argument("--nulls", type=int, default=400)
+    parser.add_argument("--tuning", action="store_true")
+    parser.add_argument("--first-seed", type=int)
+    parser.add_argument("--seeds", type=int, default=2, help="worlds of each kind with faults")
+    parser.add_argument("--true", type=int, default=8, help="more worlds of each kind, with the true process alone")
+    parser.add_argument("--nulls", type=int, default=100, help="worlds whose covariate is useless")
+    parser.add_argument("--worlds", nargs="*")
+    parser.add_argument("--faults", nargs="*", default=[TRUE, *FAULTS])
+    parser.add_argument("--no-samples", action="store_true")
+    parser.add_argument("--workers", type=int)
     options = parser.parse_args()
-    seeds = range(options.first_seed, options.first_seed + options.seeds)
-    more_seeds = range(seeds.stop, seeds.stop + 4 * options.seeds)
-    jobs = [(name, seed) for name in KINDS for seed in seeds]
-    jobs += [(name, seed, ("true process",)) for name in KINDS for seed in more_seeds]
-    table = pd.DataFrame([row for _, rows in spatialgan.Workers().run(run_world, jobs) for row in rows])
-    table["fix"] = table.fix.map(lambda fix: fix if isinstance(fix, tuple) else None)
-    verdicts, paths, checks = (table[table.part == part] for part in ("verdict", "data path", "check"))
+    first = options.first_seed or (1 if options.tuning else 1000)
+    names = options.worlds or ([*TUNING] if options.tuning else [*REPORTED, *NETWORKS])
+    seeds, second = range(first, first + options.seeds), not options.tuning
+    jobs = [(name, seed, options.faults, second) for name in names for seed in seeds]
+    jobs += [(name, seeds.stop, options.faults, second, True) for name in names[::2] if not options.no_samples]
+    more = range(seeds.stop + 1, seeds.stop + 1 + options.true)
+    jobs += [(name, seed, [TRUE], second, seed % 4 == 0) for name in names for seed in more]
+    workers = spatialgan.Workers(options.workers)
+    table = pd.DataFrame([row for _, rows in workers.run(run_world, jobs, seconds_each=5) for row in rows])
 
-    for column in ("verdict", "article"):
-        matrix = pd.crosstab(verdicts.truth, verdicts[column])
-        print(
-            matrix.loc[
-                [v for v in VERDICTS if v in matrix.index], [v for v in VERDICTS if v in matrix.columns]
-            ].to_string()
-        )
-        print(f"{column}: right {share(verdicts.truth == verdicts[column])}")
-        healthy = table[table.truth == "healthy"][column]
-        print(f"healthy models condemned {share(~healthy.isin(['healthy', 'inconclusive']))}", end="; ")
-        print(f"inconclusive {share(healthy == 'inconclusive')}\n")
-    named = paths.apply(is_named, axis=1)
-    print("data-path faults named", share(named), {kind: share(hits) for kind, hits in named.groupby(paths.planted)})
-    others = table[table.part != "data path"]
-    false = others.fix.notna() & ~others.sound
     print(
-        "fixes offered to other models", share(others.fix.notna()), "; that do not give the true relation", share(false)
+        pd.DataFrame(
+            {"all": summary(table)} | {name: summary(rows) for name, rows in table.groupby("group")}
+        ).T.to_string()
     )
-    caught = checks.apply(lambda row: row.truth in row.failed, axis=1)
-    print("checks that caught their fault", {check: share(hits) for check, hits in caught.groupby(checks.truth)})
-    true = table[table.planted == "the true process"]
-    print("false alarms on the true process", share(true.failed.map(bool)), Counter(true.failed.sum()))
-
-    null_seeds = [(options.first_seed * 1000 + number,) for number in range(options.nulls)]
-    nulls = pd.DataFrame([row for _, row in spatialgan.Workers().run(run_signal_free, null_seeds)])
+    faulty = table[table.fault != TRUE].groupby("fault", sort=False)
+    print(
+        faulty.agg(first_right=("right", share), healthy=("verdict", lambda each: share(each == "healthy"))).to_string()
+    )
+    nulls = pd.DataFrame(
+        [row for _, row in workers.run(run_signal_free, [(first * 1000 + at,) for at in range(options.nulls)])]
+    )
     if len(nulls):
         print("useless covariates called usable", share(nulls.usable), "by the 0.02 rule", share(nulls.article))
-        print("called derived", share(nulls.derived), "; a model that ignores them is", Counter(nulls.verdict))
-
+        print("a model that ignores them is", dict(Counter(nulls.verdict)))
     print("\nMisses")
-    misses = [verdicts[verdicts.truth != verdicts.verdict], true[true.verdict != "healthy"], paths[~named]]
-    for row in pd.concat([*misses, others[false], checks[~caught]]).itertuples():
-        print(f"- {row.world} {row.seed}, {row.planted}: {row.verdict}, {row.failed}, fix {row.fix}. {row.evidence}")
+    for row in (
+        table[~table.right | ((table.fault == TRUE) & (table.verdict != "healthy"))].sort_values("fault").itertuples()
+    ):
+        print(f"- {row.fault} | {row.world} {row.seed} ({row.group}): {row.verdict}. {row.said}")
 
 
 if __name__ == "__main__":

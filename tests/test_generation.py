@@ -115,7 +115,7 @@ def test_external_models_generate_too(town, tmp_path):
 
 
 def test_each_band_gets_its_layers_and_its_points(tmp_path):
-    dataset = World(KINDS["two attributes"], 50).dataset
+    dataset = World(KINDS["two bands"], 50).dataset
     run = spatialgan.train(dataset, tmp_path / "run", steps=40)
     counts = made(run.folder, dataset, tmp_path, points=tmp_path / "p.csv")
     assert pd.read_csv(tmp_path / "p.csv").category.value_counts().sort_index().tolist() == counts.sum((1, 2)).tolist()

@@ -18,6 +18,7 @@ class Target:
 
     kind: ClassVar[TargetKind]
     adds_up: ClassVar[bool] = False  # a cell holds an amount, which grows with its area and is 0 where there is none
+    proportional: ClassVar[bool] = False  # effects multiply the mean
     ordered: ClassVar[bool] = True  # values can be averaged
     bands: tuple[str, ...]
     units: str | None = None
@@ -26,6 +27,10 @@ class Target:
     def physical(self, values: np.ndarray) -> np.ndarray:
         """A model's decoded output, brought into the range that this kind of target has."""
         return values
+
+    def for_band(self, values: np.ndarray) -> "Target":
+        """How one band is judged, given its observed values."""
+        return self
 
     @property
     def judged_bands(self) -> tuple[str, ...]:
@@ -40,9 +45,7 @@ class Target:
 
     def unit(self, values: np.ndarray, weights: np.ndarray) -> float:
         mean = np.average(values, weights=weights)
-        spread = float(np.sqrt(np.average(np.square(values - mean), weights=weights)))
-        # Where many cells lie on a floor, as dry ones do, the mean above it is the smaller and more telling size.
-        return min(spread, float(mean - values.min())) if np.mean(values == values.min()) > 0.05 else spread
+        return float(np.sqrt(np.average(np.square(values - mean), weights=weights)))
 
     def origin(self, mean: float) -> float:
         """What is taken off before the baseline is fitted, so that an offset costs no precision."""
@@ -78,7 +81,7 @@ class Target:
         """On a scale where large and small values vary about equally."""
         return values
 
-    def contrast(self, curve: np.ndarray, floor: float) -> np.ndarray:
+    def contrast(self, curve: np.ndarray, mean: float, floor: float) -> np.ndarray:
         """A centred response curve on the scale of the link."""
         return curve
 
@@ -98,6 +101,11 @@ class Target:
 class Continuous(Target):
     kind = "continuous"
 
+    def for_band(self, values: np.ndarray) -> Target:
+        spread = values.std()
+        piles_up_at_zero = 0 <= values.min() < 0.05 * spread and np.quantile(values, 0.25) < 0.3 * spread
+        return Intensity(self.bands, self.units, self.inferred) if piles_up_at_zero else self
+
 
 @dataclass(frozen=True)
 class Count(Target):
@@ -105,6 +113,7 @@ class Count(Target):
 
     kind = "count"
     adds_up = True
+    proportional = True
 
     def physical(self, values: np.ndarray) -> np.ndarray:
         return np.maximum(values, 0)
@@ -130,10 +139,10 @@ class Count(Target):
         return mean
 
     def levelled(self, values: np.ndarray, own_mean: Any, wanted_mean: Any) -> np.ndarray:
-        return values * ratio(wanted_mean, own_mean).astype(values.dtype)
+        return values * ratio(wanted_mean, np.abs(own_mean)).astype(values.dtype)
 
     def bias(self, generated: Any, observed: Any, unit: float) -> Any:
-        return np.log((generated + 1e-6 * unit) / (observed + 1e-6 * unit))
+        return np.log((np.maximum(generated, 0) + 1e-6 * unit) / (observed + 1e-6 * unit))
 
     def bias_in_units(self, bias: Any, unit: float) -> tuple[Any, str]:
         return np.exp(np.minimum(bias, 50)), "times the observed total"
@@ -141,7 +150,7 @@ class Count(Target):
     def stabilised(self, values: np.ndarray) -> np.ndarray:
         return np.sqrt(np.maximum(values, 0))
 
-    def contrast(self, curve: np.ndarray, floor: float) -> np.ndarray:
+    def contrast(self, curve: np.ndarray, mean: float, floor: float) -> np.ndarray:
         return np.log(np.maximum(curve + 1, 0) + floor)
 
     def redrawn(self, observed: np.ndarray, expected: np.ndarray, donors: np.ndarray) -> np.ndarray:
@@ -153,6 +162,20 @@ class Count(Target):
     @property
     def axis_title(self) -> str:
         return "mean per cell"
+
+
+@dataclass(frozen=True)
+class Intensity(Count):
+    """A continuous band that piles up at 0, as rain does. Its effects multiply, but it does not grow with a cell."""
+
+    kind: ClassVar[TargetKind] = "continuous"  # type: ignore[assignment]
+    adds_up = False
+
+    def physical(self, values: np.ndarray) -> np.ndarray:
+        return values
+
+    amount = Target.amount
+    axis_title = Target.axis_title
 
 
 @dataclass(frozen=True)
@@ -198,6 +221,10 @@ class Categorical(Target):
 
     def bias_in_units(self, bias: Any, unit: float) -> tuple[Any, str]:
         return 100 * bias * unit, "percentage points above the observed share"
+
+    def contrast(self, curve: np.ndarray, mean: float, floor: float) -> np.ndarray:
+        shares = (mean + curve * np.sqrt(mean * (1 - mean))).clip(0, 1)
+        return np.log((shares + floor * mean + 1e-9) / (1 - shares + floor * (1 - mean) + 1e-9))
 
     def redrawn(self, observed: np.ndarray, expected: np.ndarray, donors: np.ndarray) -> np.ndarray:
         return observed[donors]

@@ -21,6 +21,7 @@ from spatialgan.stats.resampling import BlockSize, choose_block_size
 FITTED_CELLS = 120_000
 FITTED_VALUES = 6_000_000  # cells times terms
 VARIANCE_STRATA = 16
+SQUARE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,17 @@ class Baseline:
     @property
     def judged_at(self) -> int:
         """No model can place anything more finely than its finest covariate, unless it is there to add detail."""
-        return 1 if any(fit.detail_of for fit in self.fits) else round(min(self.native))
+        return 1 if self.coarse_factor else round(min(self.native))
+
+    @property
+    def coarse_factor(self) -> int | None:
+        return min((fit.detail_of.factor for fit in self.fits if fit.detail_of), default=None)
+
+    @property
+    def spread_sides(self) -> list[int]:
+        """The squares in which variation is compared. Whole cells of a coarse copy rightly have none."""
+        larger = min(SQUARE, self.coarse_factor // 2) if self.coarse_factor else max(SQUARE, 2 * self.judged_at)
+        return sorted({self.judged_at, larger})
 
 
 def judged_values(target: Target, values: np.ndarray, summed: bool) -> np.ndarray:
@@ -102,7 +113,9 @@ def baseline_for(dataset: Dataset, thresholds: Thresholds, summed: bool = False)
         names = ("total",) if summed else target.judged_bands
         copies = find_coarse_copies(dataset, observed, native, thresholds) if target.ordered else {}
         for index, (name, cells) in enumerate(zip(names, observed, strict=True)):
-            bands: list[tuple[str, Target, np.ndarray, CoarseCopy | None]] = [(name, target, cells[used], None)]
+            bands: list[tuple[str, Target, np.ndarray, CoarseCopy | None]] = [
+                (name, target.for_band(cells[used]), cells[used], None)
+            ]
             if copy := copies.get(index):
                 added = (cells - copy.over_study(study))[used]
                 bands.append((f"{name}, detail", Continuous((name,), target.units), added, copy))

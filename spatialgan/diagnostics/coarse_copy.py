@@ -64,7 +64,8 @@ def find_coarse_copies(
     dataset: Dataset, observed: np.ndarray, native: list[float], thresholds: Thresholds
 ) -> dict[int, CoarseCopy]:
     """By band of `observed`, which is the target over the study's mosaic."""
-    study, best = dataset.study, {}
+    study = dataset.study
+    best: dict[int, tuple[float, CoarseCopy]] = {}
     panels = study.panels[:: len(study.panels) // SEARCHED_PANELS + 1]
     places = [panel.place.slices for panel in panels]
     for index, (covariate, size) in enumerate(zip(dataset.covariates, native, strict=True)):

@@ -12,7 +12,7 @@ from spatialgan.diagnostics.conditioning.shape import Conditioning
 from spatialgan.diagnostics.data_path.fix import DataPathFix, find_fix
 from spatialgan.diagnostics.drawing import draw_ensemble, saved_ensemble
 from spatialgan.diagnostics.ensemble import Ensemble
-from spatialgan.diagnostics.findings import Finding
+from spatialgan.diagnostics.findings import Finding, not_run
 from spatialgan.diagnostics.remedies import Advice, advise, advise_without_fault
 from spatialgan.diagnostics.scores import Scores, measure_scores
 from spatialgan.diagnostics.suite import CHECKS, assess, ranked
@@ -23,6 +23,8 @@ from spatialgan.models.card import Card
 from spatialgan.models.sampler import Guess, Sampler
 from spatialgan.records import Progress, Result, no_progress, part_of
 from spatialgan.stats.arithmetic import on_one_thread
+
+HURRIED = "The time budget cut the sweeps or the search for a fix short; allow more seconds for them."
 
 
 class Diagnosis(Result):
@@ -44,6 +46,7 @@ class Diagnosis(Result):
     guess: Guess | None = None  # for an external model that has no card: the one that was used, and why
     draft_card: str | None = None  # TOML to start from, where no card could be guessed
     from_samples: bool = False
+    cut_short: bool = False  # by the time budget, so another run may say more
     model_hash: str = ""
     seed: int = 0
     thresholds: Thresholds = DEFAULT_THRESHOLDS
@@ -141,11 +144,22 @@ def _diagnose(
     sampler, thresholds = ensemble.sampler, ensemble.thresholds
     assessment = assess(ensemble, part_of(progress, 0.35, 0.75), on_shape)
     conditioning = assessment.conditioning
-    of_path, fix = find_fix(ensemble, assessment, part_of(progress, 0.75, 1))
+    try:
+        of_path, fix = find_fix(ensemble, assessment, part_of(progress, 0.75, 1))
+    except Exception as error:  # the other findings stand without it
+        of_path, fix = not_run("data-path", error), None
     mended = [fault.kind for fault in assessment.faults if fix and fault.kind not in fix.remaining]
     everything = ranked([of_path, *assessment.findings], thresholds, mended)
     wrong = [finding for finding in everything if finding.severity in ("fault", "note")]
-    advice = [advise(finding, sampler, conditioning) for finding in wrong]
+    # What a fix removes has the fix's cause, whatever it looks like.
+    is_mended = [
+        bool(fix and finding.kind not in fix.remaining and (finding.is_fault or finding.kind in mended))
+        for finding in wrong
+    ]
+    advice = [
+        advise(of_path if gone else finding, sampler, conditioning)
+        for finding, gone in zip(wrong, is_mended, strict=True)
+    ]
     faults = [finding.kind for finding in wrong if finding.is_fault]
     return Diagnosis(
         dataset=ensemble.dataset.name,
@@ -161,7 +175,13 @@ def _diagnose(
         data_path_fix=fix,
         advice=advice[0] if faults else advise_without_fault(sampler, conditioning, everything, thresholds),
         conditioning=conditioning,
-        assumptions=(*notes, *_where(ensemble, conditioning), *ensemble.dataset.notes),
+        cut_short=bool(ensemble.budget.refused),
+        assumptions=(
+            *notes,
+            *[HURRIED] * bool(ensemble.budget.refused),
+            *_where(ensemble, conditioning),
+            *ensemble.dataset.notes,
+        ),
         **known,
     )
 

@@ -36,18 +36,19 @@ def draw_ensemble(
     started, tiles = time.monotonic(), len(evaluation.places)
     summed = is_summed(dataset, run_over(sampler, evaluation.part([0]), seed, 1).shape[2])
     each = time.monotonic() - started
-    if each * tiles * thresholds.draws > thresholds.seconds / 20 > 4 * each:
+    if each * tiles * thresholds.draws > thresholds.seconds / 20 and each < thresholds.seconds / 4:
         # The first call pays for setting up, and a batch is quicker by the tile.
-        again, batch = time.monotonic(), list(range(min(tiles, 2)))
-        run_over(sampler, evaluation.part(batch), seed, 2)
-        each = (time.monotonic() - again) / (2 * len(batch))
+        again = time.monotonic()
+        run_over(sampler, evaluation.part([0]), seed, 2)
+        each = (time.monotonic() - again) / 2
     affordable = int(ENSEMBLE_SHARE * thresholds.seconds / max(each, 1e-9))
     members = thresholds.draws if affordable >= tiles * thresholds.draws else FEWEST_MEMBERS
     is_cut = members < thresholds.draws or affordable < tiles * members
     most_tiles = min(tiles, max(FEWEST_TILES, affordable // members)) if is_cut else most_tiles
     evaluation = evaluation_for(dataset, shape, thresholds, training, summed, most_tiles)
     ensemble = replace(
-        Ensemble.draw(sampler, evaluation, seed, members, progress), budget=Budget(started + thresholds.seconds, each)
+        Ensemble.draw(sampler, evaluation, seed, members, progress),
+        budget=Budget(started + thresholds.seconds, each, [tiles] * is_cut),
     )
     cut = (
         f"The model takes {each:.2g} s a tile, so the time budget of {thresholds.seconds:g} s allowed "

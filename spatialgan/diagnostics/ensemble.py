@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -30,9 +30,12 @@ class Budget:
 
     deadline: float = math.inf
     seconds_per_tile: float = 0.0
+    refused: list[int] = field(default_factory=list)  # each run that did not fit, in tiles
 
     def affords(self, tiles: int) -> bool:
-        return time.monotonic() + tiles * self.seconds_per_tile < self.deadline
+        fits = time.monotonic() + tiles * self.seconds_per_tile < self.deadline
+        self.refused.extend([tiles] * (not fits))
+        return fits
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +47,7 @@ class Ensemble:
     samples: np.ndarray  # as a user gets them
     seed: int
     sampler: Sampler | None = None
-    budget: Budget = Budget()
+    budget: Budget = field(default_factory=Budget)
 
     @classmethod
     def draw(
@@ -219,6 +222,16 @@ class Band:
         return self.saved(
             self.beyond(self.residual, level), self.beyond(self.residual, np.vstack([level, *directions]))
         )
+
+    def stretch_repair(self, sign: int) -> float:
+        """As `repair`, for making the whole response stronger (1) or weaker (-1), beyond the baseline too."""
+        gains = self.data.gains
+        halves = self.beyond(self.levelled(self.halves), gains)
+        steady = self.weights @ (halves[0] * halves[1])
+        pull = self.weights @ (self.beyond(self.data.observed, gains) * halves.mean(0)) - steady
+        # Most of a pattern that is all but noise would be stretched without limit.
+        removed = max(sign * pull, 0) ** 2 / max(steady, 0.1 * self.weights @ np.square(halves.mean(0)), 1e-30)
+        return self.repair(*gains[1:]) + float(removed / self.blocks.weights.sum() / self.data.signal)
 
     def saved(self, before: np.ndarray, after: np.ndarray) -> float:
         return float(self.blocks.mean(self.data.precision * (np.square(before) - np.square(after)))) / self.data.signal

@@ -181,7 +181,7 @@ class ObservedBand:
         tiles, fit = self.evaluation.tiles, self.fit
         if self.interpolation is not None and not fit.detail_of:
             detail = next(band for band in self.evaluation.bands if band.fit.index == fit.index and band.fit.detail_of)
-            return fit.target.physical(self.interpolation + detail.expected_map)
+            return (self.interpolation + detail.expected_map).clip(0 if fit.target.proportional else None)
         expected = np.where(tiles.forbidden & fit.target.adds_up, 0, fit.mean).astype(np.float32)
         used = tiles.inside & ~tiles.forbidden
         expected[used] = fit.expected(fit.linear(tiles.covariates.swapaxes(0, 1)[:, used]), tiles.area[used])
@@ -235,7 +235,7 @@ class ObservedBand:
         linear = np.stack(
             [fit.effect(at, evaluation.flat(evaluation.tiles.covariates[:, at])) for at in range(len(fit.levels))]
         )
-        slope = self.level if fit.target.adds_up else fit.fitted_unit
+        slope = self.level if fit.target.proportional else fit.fitted_unit
         if not fit.target.ordered:
             slope = fit.target.link_slope(self.expected)
         return (

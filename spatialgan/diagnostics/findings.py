@@ -124,6 +124,11 @@ def skipped(kind: str, reason: str) -> Finding:
     return Finding(kind=kind, severity="skipped", summary=reason)
 
 
+def not_run(kind: str, error: Exception) -> Finding:
+    summary = f"This diagnostic could not be run: {type(error).__name__}: {error}"
+    return Finding(kind=kind, severity="undecided", summary=summary, open_question=True)
+
+
 def severity_of(clear: bool, size: float, tolerance: float, thresholds: Thresholds) -> Severity:
     if not clear:
         return "undecided" if size > tolerance else "sound"

@@ -188,7 +188,7 @@ def _for_unknown_arrangement(shape: str) -> Advice:
     }.get(shape, ("it saw the condition, but could do well on realism alone", VERDICTS["weak"].usual_remedy))
     return Advice(
         cause=f"Two causes are likely. Either the discriminator never saw the condition (generator-only), or {other}. "
-        "Give the `arrangement` in the card to settle which.",
+        "Give the arrangement in the card to settle which.",
         remedy="In the first case, use a projection discriminator; more steps will not help. In the second, "
         f"{remedy[0].lower()}{remedy[1:]}",
         settings={"arrangement": "projection", "projection": "per-cell", "mismatch_weight": None},

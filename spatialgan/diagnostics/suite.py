@@ -17,7 +17,7 @@ from spatialgan.diagnostics.diversity.calibration import CALIBRATION
 from spatialgan.diagnostics.diversity.copying import COPYING
 from spatialgan.diagnostics.diversity.modes import FEW_MODES
 from spatialgan.diagnostics.ensemble import PLACEMENT, TEXTURE, Diagnostic, Ensemble
-from spatialgan.diagnostics.findings import SEVERITIES, Finding, skipped, worst_of
+from spatialgan.diagnostics.findings import SEVERITIES, Finding, not_run, skipped, worst_of
 from spatialgan.diagnostics.realism.classifier import DISTINGUISHABLE
 from spatialgan.diagnostics.realism.texture import CHECKERBOARD, CLUSTERING, CORRELATION
 from spatialgan.diagnostics.realism.values import BLANK, HISTOGRAM, TOTAL
@@ -106,8 +106,7 @@ def ask(diagnostic: Diagnostic, ensemble: Ensemble) -> list[Finding]:
         with np.errstate(all="ignore"):
             findings = list(measured())
     except Exception as error:  # one failed diagnostic must not sink the rest, nor pass for sound
-        summary = f"It could not be run: {type(error).__name__}: {error}"
-        return [Finding(kind=diagnostic.kind, severity="undecided", summary=summary, open_question=True)]
+        return [not_run(diagnostic.kind, error)]
     wrong = [finding for finding in findings if finding.severity in ("fault", "note")]
     words = {"cause": diagnostic.cause, "remedy": diagnostic.remedy}
     advised = [finding if finding.cause else finding.model_copy(update=words) for finding in wrong]
@@ -144,24 +143,30 @@ def ranked(findings: Sequence[Finding], thresholds: Thresholds, mended: Sequence
     `mended` are the kinds that a data-path fix removes.
     """
     faults = [finding for finding in findings if finding.is_fault]
-    # Trees can learn away any wrong response, so they say nothing about one that is plainly wrong.
-    is_plain = any(fault.kind in ("inverted", "unrelated", "flat") for fault in faults)
-    repairs = [fault.repair or 0 for fault in faults if not (is_plain and fault.kind == "missed-effect")]
-    enough = thresholds.cause_share * max(repairs, default=0)
+    learned = max((fault.repair or 0 for fault in faults if fault.kind == "missed-effect"), default=0)
+    named = max((fault.repair or 0 for fault in faults if fault.kind != "missed-effect"), default=0)
 
-    def place(fault: Finding) -> tuple[bool, int]:
-        return fault.symptom or (fault.repair is not None and fault.repair < enough), KINDS.index(fault.kind)
+    def is_enough(fault: Finding) -> bool:
+        # Trees can learn away nearly any wrong mean, so they count fully only against a response that is off by degree.
+        of_learned = 1 if fault.kind in ("weak", "exaggerated") else 0 if fault.kind in CONDITION_FAULTS else 0.4
+        return (fault.repair or 0) >= thresholds.cause_share * max(named, of_learned * learned)
 
+    faults.sort(key=lambda fault: (fault.symptom, KINDS.index(fault.kind)))
+    # Of the faults in the mean, the first whose undoing would mend most of it takes the lead.
+    in_mean = [fault for fault in faults if fault.repair is not None]
+    if lead := next(filter(is_enough, in_mean), None):
+        first = faults.index(in_mean[0])
+        faults.insert(first, faults.pop(faults.index(lead)))
     groups: list[list[Finding]] = []
-    for fault in sorted(faults, key=place):
-        group = next((each for each in groups if _explains(each[0], fault, mended)), None)
-        if group:
-            group.append(fault.model_copy(update={"explained_by": group[0].kind}))
-        else:
-            groups.append([fault.model_copy(update={"explained_by": None})])
+    for fault in faults:
+        group = next((each for each in groups if each[0].kind == fault.kind or _explains(each[0], fault, mended)), None)
+        cause = group[0].kind if group and group[0].kind != fault.kind else None
+        if group is None:
+            groups.append(group := [])
+        group.append(fault.model_copy(update={"explained_by": cause}))
     rest = (finding for finding in findings if not finding.is_fault)
     return [
-        *(fault for group in groups for fault in group),
+        *(fault for group in groups for fault in sorted(group, key=lambda fault: bool(fault.explained_by))),
         *sorted(rest, key=lambda finding: (SEVERITIES.index(finding.severity), KINDS.index(finding.kind))),
     ]
 

@@ -18,7 +18,7 @@ class Thresholds(Settings):
     least_signal: float = 0.01
     mean_floor: float = 0.1
     error_multiple: float = 2.0
-    cause_share: float = 0.6
+    cause_share: float = 0.7
     # Which covariates vote
     voter_p: float = 0.002
     voter_strength: float = 4.5
@@ -50,6 +50,7 @@ class Thresholds(Settings):
     blur_tolerance: float = 0.33
     missed_tolerance: float = 0.14
     subgroup_tolerance: float = 0.7
+    subgroup_share: float = 0.01
     normalised_tolerance: float = 0.3
     edge_tolerance: float = 0.15
     edge_spread_tolerance: float = 0.45

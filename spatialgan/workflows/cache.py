@@ -35,6 +35,6 @@ def recall(key: str | None) -> Diagnosis | None:
 
 def remember(key: str | None, diagnosis: Diagnosis) -> None:
     # A model may break for passing reasons, such as a busy machine; and a full disk only costs the cache.
-    if key and diagnosis.verdict != "broken":
+    if key and diagnosis.verdict != "broken" and not diagnosis.cut_short:
         with suppress(OutputError):
             write_whole(_path(key), diagnosis.model_dump_json())

@@ -31,8 +31,8 @@ def _at_reach(band: Band, reach: float) -> Finding:
     present = sums[2].sum(-1) > 0
     generated, observed = ratio(sums[:2].sum(-1), sums[2].sum(-1))[:, present]
     difference = band.blocks.jackknife(lambda made, seen, cells: ratio(made - seen, cells), sums[:, present])
-    size = Size.of(lost, "% of the contrast at edges lost", thresholds, percent)
-    smeared = f"The response is smeared: {size.value:.0f}% of the contrast at the covariates' edges is lost."
+    size = Size.of(lost, "% of the contrast at edges lost", thresholds, lambda share: percent(np.minimum(share, 1)))
+    smeared = f"The response is smeared across the covariates' edges. {size.value:.0f}% of the contrast there is lost."
     return Finding(
         kind="blurred",
         severity=severity,
@@ -44,7 +44,9 @@ def _at_reach(band: Band, reach: float) -> Finding:
             labels=tuple(np.array(LABELS)[present]),
             **against(generated, observed, difference, thresholds),
         ),
-        repair=band.repair(edges),
+        repair=band.repair(
+            *(data.expected - data.smoothed(each * band.evaluation.baseline.judged_at) for each in REACHES)
+        ),
     )
 
 

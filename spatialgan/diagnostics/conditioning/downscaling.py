@@ -55,11 +55,14 @@ def find_no_skill(band: Band) -> Finding | None:
     severity: Severity = band.judge(skill.scaled(-1), 5 * band.thresholds.least_skill, two_sided=False)[0]
     if severity != "fault" and skill.value < band.thresholds.least_skill:
         severity = "note"
-    size = Size.of(skill, "% less CRPS than interpolation", band.thresholds, percent)
+    way = "lower" if skill.value > 0 else "higher"
+    size = Size.of(
+        skill.scaled(np.sign(skill.value) or 1), f"% {way} CRPS than interpolation", band.thresholds, percent
+    )
     return Finding(
         kind="no-skill",
         severity=severity,
-        summary=f"Its CRPS is {abs(size.value):.0f}% {'lower' if size.value > 0 else 'higher'} than that of bicubic "
+        summary=f"Its CRPS is {size.value:.0f}% {way} than that of bicubic "
         "interpolation with its own errors added as noise.",
         size=size,
         picture=Chart(

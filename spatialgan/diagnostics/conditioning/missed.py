@@ -111,6 +111,8 @@ def _by_class(band: Band, covariate: int) -> Finding:
     difference = band.blocks.jackknife(lambda made, seen, cells: ratio(made - seen, cells), sums)
     severity, worst = band.judge(off, thresholds.subgroup_tolerance, len(band.fit.levels))
     generated, observed = ratio(sums[:2].sum(-1), sums[2].sum(-1))
+    misplaced = abs(generated[worst] - observed[worst]) * sums[2, worst].sum() / band.blocks.weights.sum()
+    severity = "note" if severity == "fault" and misplaced < thresholds.subgroup_share * data.typical else severity
     return Finding(
         kind="missed-effect",
         severity=severity if severity in ("fault", "note") else "sound",

@@ -103,7 +103,7 @@ OUT_OF_RANGE = Diagnostic(
     "Has the model seen covariates like these?",
     find_out_of_range,
     cause="The model is run on covariates unlike those that it was trained on, so its output there is arbitrary.",
-    remedy="Map this legend onto the model's with `recode` in the card, check the covariate's units, or train on data "
+    remedy="Map this legend onto the model's with 'recode' in the card, check the covariate's units, or train on data "
     "like this. More steps on the old data will not help.",
     needs=("sampler",),
     view=None,

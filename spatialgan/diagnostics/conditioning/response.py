@@ -6,6 +6,7 @@ import numpy as np
 
 from spatialgan.data.levels import Levels
 from spatialgan.data.targets import Target
+from spatialgan.diagnostics.baseline import BandFit
 from spatialgan.diagnostics.ensemble import Band
 from spatialgan.diagnostics.evaluation import Evaluation
 from spatialgan.diagnostics.thresholds import Thresholds
@@ -92,9 +93,9 @@ def product(first: np.ndarray, second: np.ndarray, areas: np.ndarray) -> Any:
     return ratio((areas * first * second).sum(0), areas.sum(0))
 
 
-def logged(curve: np.ndarray, areas: np.ndarray, target: Target, thresholds: Thresholds) -> np.ndarray:
+def logged(curve: np.ndarray, areas: np.ndarray, fit: BandFit, thresholds: Thresholds) -> np.ndarray:
     """A centred curve on the link's scale, centred again. There an emptied level shows, however small its area."""
-    logs = target.contrast(curve, thresholds.mean_floor)
+    logs = fit.target.contrast(curve, fit.mean, thresholds.mean_floor)
     return logs - product(logs, np.ones(1), areas)
 
 
@@ -152,7 +153,7 @@ def measure_response(band: Band, covariate: int, tries: int = 1) -> Response:
     def curves(areas: np.ndarray, *terms: np.ndarray) -> np.ndarray:
         """(straight and logged, terms, levels, replicates)"""
         straight = [centred(term, areas, target, unit) for term in terms]
-        return np.array([straight, [logged(curve, areas, target, thresholds) for curve in straight]])
+        return np.array([straight, [logged(curve, areas, band.fit, thresholds) for curve in straight]])
 
     # Sampling noise inflates the observed curve's square, and with one member the generated curve's too.
     def unexplained(areas: np.ndarray, observed: np.ndarray, expected: np.ndarray, *_: np.ndarray) -> np.ndarray:

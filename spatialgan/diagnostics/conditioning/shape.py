@@ -121,6 +121,9 @@ def _uses(ensemble: Ensemble, swept: list[Swept | None], band: Band | None, fit:
     fed = {covariate_index(spec.covariate, dataset.names) for spec in sampler.card.inputs} if sampler else {*everything}
     relevances = [relevance_of(evaluation, band.fit, at) if band else None for at in everything]
     votes = [vote_of(relevances[at], thresholds) if at in fed else "no" for at in everything]
+    copies = [each.detail_of for each in evaluation.baseline.fits if band and each.index == band.fit.index]
+    if band and not band.fit.detail_of and (copy := copies[-1]):  # the others are judged by the detail that they add
+        votes = [vote if at == copy.covariate else "no" for at, vote in enumerate(votes)]
     effects = [each.effect if each and vote != "no" else 0.0 for each, vote in zip(relevances, votes, strict=True)]
     main = [effect > 0 and effect >= thresholds.main_share * max(effects) for effect in effects]
     for at, (covariate, runs) in enumerate(zip(dataset.covariates, swept, strict=True)):
@@ -186,7 +189,7 @@ def shape_findings(ensemble: Ensemble, conditioning: Conditioning) -> list[Findi
                     generated=Series(name="generated, at the observed overall level", values=tuple(levelled)),
                     reference=Series(name="observed", values=observed.mean, low=observed.low, high=observed.high),
                 ),
-                repair=band.repair(*band.data.gains[1:]),
+                repair=band.stretch_repair(1 if kind == "weak" else -1),
             )
         )
     return [*findings, conditioning.noise.finding]

@@ -67,6 +67,10 @@ def editable(sampler: Sampler, evaluation: Evaluation, covariate: int) -> np.nda
     dataset, middle = evaluation.dataset, middle_of(evaluation.scored.shape)
     fed = [spec for spec in sampler.card.inputs if covariate_index(spec.covariate, dataset.names) == covariate]
     whole = dataset.covariates[covariate].scalar or any(spec.scalar or 4 * spec.factor > len(middle) for spec in fed)
+    factor = evaluation.baseline.coarse_factor
+    if factor and evaluation.baseline.native[covariate] < factor:
+        # A model that keeps the coarse means rightly cancels an edit of whole coarse cells.
+        middle &= np.arange(middle.shape[1]) % factor < factor // 2
     return middle | whole
 
 
@@ -124,7 +128,7 @@ def _sweep(
     if fit.detail_of:  # the interpolation is the same at every level
         generated = generated + shares @ (expected - generated)
     o, g = (centred(curve * shares, shares, target, unit) for curve in (expected, generated))
-    log_o, log_g = (logged(curve, shares, target, thresholds) for curve in (o, g))
+    log_o, log_g = (logged(curve, shares, fit, thresholds) for curve in (o, g))
     square = product(o, o, shares)
     return sweep.model_copy(
         update={

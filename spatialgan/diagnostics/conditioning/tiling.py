@@ -77,7 +77,7 @@ def _near_edge(band: Band, kind: str, rings: np.ndarray, edge: str, tolerance: f
     rims = np.stack([rings < width for width in widths])
     # A dim rim lowers a count, and flattens a field that has both signs.
     aspects = {"higher": data.yardstick}
-    if not band.target.adds_up:
+    if not band.target.proportional:
         aspects["stronger in contrast"] = np.maximum(1, ratio(data.typical, data.expected.std())) * (
             data.expected - data.mean
         )
@@ -86,9 +86,11 @@ def _near_edge(band: Band, kind: str, rings: np.ndarray, edge: str, tolerance: f
     excess = band.slopes(-band.residual.clip(-limit, limit), directions, np.vstack([data.yardstick, data.gains[:2]]))
     severity, worst = band.judge(excess, tolerance, tries)
     aspect, width = list(aspects)[worst // len(widths)], widths[worst % len(widths)]
+    if excess.value[worst] < 0:
+        aspect, excess = aspect.replace("higher", "lower").replace("stronger", "weaker"), excess.scaled(-1)
     size = Size.of(excess[worst], f"% {aspect} at the edge", thresholds, percent)
-    aspect = aspect if size.value > 0 else aspect.replace("higher", "lower").replace("stronger", "weaker")
-    differs = f"Within {width} cell(s) of {edge}, the output is {abs(size.value):.0f}% {aspect} than it should be."
+    within = "one cell" if width == 1 else f"{width} cells"
+    differs = f"The output differs near {edge}. Within {within}, it is {size.value:.0f}% {aspect} than it should be."
     return Finding(
         kind=kind,
         severity=severity,
@@ -156,8 +158,10 @@ def _normalised(band: Band, lattice: Lattice, tries: int) -> Finding:
         severity = "sound"
     filled = np.flatnonzero(cells > cells.max() / 4)
     shown = filled[np.argsort(expected[filled])][:: len(filled) // 40 + 1]
-    size = Size.of(lost, "% of the differences between tiles lost", thresholds, percent)
-    alike = f"The {lattice.words} come out alike in level: {min(size.value, 100):.0f}% of their differences are lost."
+    size = Size.of(
+        lost, "% of the differences between tiles lost", thresholds, lambda share: percent(np.minimum(share, 1))
+    )
+    alike = f"The {lattice.words} come out alike in level. {size.value:.0f}% of their differences are lost."
     return Finding(
         kind="tile-normalised",
         severity=severity,

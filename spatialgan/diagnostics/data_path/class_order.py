@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse.csgraph import connected_components
 
 from spatialgan.diagnostics.conditioning.sweep import edited, judged_output
-from spatialgan.diagnostics.data_path.changes import FREE, UNUSUAL, Change
+from spatialgan.diagnostics.data_path.changes import FREE, RARER, UNUSUAL, Change
 from spatialgan.diagnostics.evaluation import Evaluation, middle_of
 from spatialgan.models.encoding import covariate_index
 from spatialgan.models.sampler import Sampler
@@ -61,9 +61,9 @@ def class_orders(sampler: Sampler, evaluation: Evaluation, index: int, seed: int
     for first, second in sorted(combinations(range(len(classes)), 2), key=lambda pair: swaps[pair])[:LIKELIEST_SWAPS]:
         order = classes.copy()
         order[first], order[second] = order[second], order[first]
-        yield change(order, f"classes {classes[first]} and {classes[second]} swapped", 0.001)
-    yield change(classes[1:] + classes[:1], "classes moved up by one channel", 0.002)
-    yield change(classes[-1:] + classes[:-1], "classes moved down by one channel", 0.002)
+        yield change(order, f"classes {classes[first]} and {classes[second]} swapped", RARER)
+    yield change(classes[1:] + classes[:1], "classes moved up by one channel")
+    yield change(classes[-1:] + classes[:-1], "classes moved down by one channel")
     yield change(sorted(classes), "classes in the order of their codes")
     yield change(sorted(classes, key=str), "classes in the order of their codes as text", UNUSUAL)
     yield change(sorted(classes, key=legend), "classes in the order of their names", UNUSUAL)

@@ -55,7 +55,8 @@ def _fits_better(before: Misfit, after: Misfit, candidate: Candidate, thresholds
     marked = after.score <= before.score * thresholds.fix_remaining_share or (
         close and before.score - after.score >= 2 * least
     )
-    if not marked or after.score > before.score - least or after.shortfall > before.shortfall + least:
+    # A right total can be had by ruining the pattern.
+    if not marked or after.score > before.score - least or not (close or after.shortfall < before.shortfall + least):
         return False
     right_level = abs(after.level) <= np.log1p(2 * thresholds.total_tolerance)
     fair = right_level and after.shortfall <= thresholds.fix_shortfall

@@ -22,6 +22,7 @@ FIRST_CELLS, SECOND_CELLS = 4_096, 20_480
 MOST_CHANGES = 3
 SEMI_FINALISTS = 6
 FURTHER_CHANGE = 0.015  # the misfit that each change after the first must save
+LOST = 1.5  # a flat model has a misfit of about 1
 PROMISING = 0.85  # of the misfit before the change
 
 
@@ -146,7 +147,8 @@ def search(
     beam, seen, known = [root], {root.card}, dict[InputSpec, dict]()
     finalists: list[Candidate] = []
     # Two changes can each make things worse alone, but then the output has little to do with the data.
-    is_lost = conditioning.condition_shape in ("inverted", "unrelated")
+    start = first.misfit(root.card)
+    is_lost = conditioning.condition_shape in ("inverted", "unrelated") or bool(start and start.score > LOST)
     for depth in range(MOST_CHANGES):
         progress(depth / MOST_CHANGES, "Trying other cards")
         tried, parents = [], [misfit for each in beam if (misfit := first.misfit(each.card))]
@@ -182,6 +184,6 @@ def search(
             closer = sorted(ranked, key=lambda pair: -pair[1].dependence)[:2]
             floor = parents[0].dependence * (1.1 if is_lost else 2) + 0.02
             beam += [each for each, misfit in closer if misfit.dependence > floor]
-            beam += [each for each, _ in ranked[:2] if is_lost]
-        beam = list(dict.fromkeys(beam))[:4]
+            beam += {each.changes[0].kind: each for each, _ in ranked[::-1] if is_lost}.values()
+        beam = list(dict.fromkeys(beam))
     return second.ranked(list(dict.fromkeys(finalists)))

@@ -8,7 +8,6 @@ from spatialgan.stats.arithmetic import ratio
 from spatialgan.stats.resampling import Estimate
 from spatialgan.stats.scores import ranks, spread_and_error
 
-SQUARE = 4
 PARTS = ("below all", "low", "middle", "high", "above all")
 
 
@@ -71,9 +70,8 @@ def _by_rank(band: Band, side: int) -> Finding:
 
 
 def find_miscalibration(band: Band) -> Finding:
-    finest = band.evaluation.baseline.judged_at
-    sides = sorted({finest, max(SQUARE, 2 * finest)})
-    return worst_of([_by_spread(band, sides), _by_rank(band, max(SQUARE, finest))])
+    sides = band.evaluation.baseline.spread_sides
+    return worst_of([_by_spread(band, sides), _by_rank(band, sides[-1])])
 
 
 CALIBRATION = Diagnostic(

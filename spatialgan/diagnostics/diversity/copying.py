@@ -44,7 +44,7 @@ def _calm(evaluation: Evaluation) -> np.ndarray:
     for at, levels in enumerate(evaluation.baseline.levels):
         cells = np.where(tiles.inside, tiles.covariates[:, at], levels.values[0])
         if levels.covariate.categorical:
-            calm &= ndimage.maximum_filter(cells, (1, 3, 3)) == ndimage.minimum_filter(cells, (1, 3, 3))
+            calm &= ndimage.maximum_filter(cells, (1, 5, 5)) == ndimage.minimum_filter(cells, (1, 5, 5))
         else:
             limit = evaluation.thresholds.calm_detail * evaluation.flat(cells).std()
             calm &= np.abs(detail(cells - levels.values[0], tiles.inside, 1.0)) <= limit
@@ -85,8 +85,10 @@ def _exact_patches(band: Band, observed: np.ndarray, members: np.ndarray) -> Fin
     shared, made, seen = (
         block_sum(evaluation.as_map(term), PATCH) for term in (members * observed, members**2, observed**2)
     )
-    # One large cell would carry a patch alone.
-    telling = seen**2 > PATCH * block_sum(evaluation.as_map(observed**4), PATCH)
+    # One large cell would carry a patch alone, and an empty patch matches any other.
+    values = band.target.stabilised(band.data.observed_map)
+    differs = block_sum((np.diff(values, prepend=values[..., :1]) != 0) * 1.0 * evaluation.scored, PATCH)
+    telling = (seen**2 > PATCH * block_sum(evaluation.as_map(observed**4), PATCH)) & (differs > PATCH**2 / 5)
     if not telling.any():
         return None
     exact = (ratio(shared, np.sqrt(made * seen))[:, telling] > 1 - thresholds.copy_distance**2 / 2).mean(0)
@@ -139,7 +141,7 @@ def _in_part(band: Band, observed: np.ndarray) -> Finding | None:
     ):
         return finding(overall, f"though its own spread allows only {earned:.2f}", earned)
     calm = evaluation.kept("calm", lambda: _calm(evaluation))
-    if calm.mean() > 0.02 and not any(fit.detail_of for fit in evaluation.baseline.fits):
+    if band.data.is_poisson and calm.any() and not any(fit.detail_of for fit in evaluation.baseline.fits):
         in_calm = _correlation(band, observed, halves, calm)
         if is_clear(in_calm, 2 * thresholds.copy_correlation) and not _is_foreseeable(band, observed):
             return finding(in_calm, "even where the covariates have no such detail", 0.0)

@@ -1,5 +1,6 @@
 """The noise sweep: hold the condition, vary the noise, and compare with the variation that the data has left."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,6 @@ from spatialgan.records import Result
 from spatialgan.stats.arithmetic import NAN, ratio
 from spatialgan.stats.resampling import Estimate
 
-COARSE = 4
 ROUNDING = 1e-5  # as a share of the output's size
 
 
@@ -90,7 +90,7 @@ def _of_band(band: Band, quick: bool) -> NoiseUse:
     if not unit or not np.ptp(band.data.observed):
         return NoiseUse(evidence="There is no variation to compare.", **known)
     best, is_poisson = _ratio(band, [])
-    if not quick and known["has_source"] and best.value < limit**2:
+    if not quick and (known["has_source"] or band.ensemble.draws_counts) and best.value < limit**2:
         # An effect that the model misses would otherwise pass for variation that its noise should have given.
         best, is_poisson = _ratio(band, [band.evaluation.as_map(learned_error(band))])
     value, low, high = np.sqrt(np.clip([best.value, *best.interval(band.thresholds.interval)], 0, None))
@@ -109,10 +109,10 @@ def _of_band(band: Band, quick: bool) -> NoiseUse:
 
 def _ratio(band: Band, more: list[np.ndarray]) -> tuple[Estimate, bool]:
     """Of variances, at the scale where it is highest; and whether the data is no more than Poisson."""
-    finest, step = band.evaluation.baseline.judged_at, band.fit.step * band.data.is_poisson
+    sides, step = band.evaluation.baseline.spread_sides, band.fit.step * band.data.is_poisson
     first = band.evaluation.flat(band.rate_maps[0]) / (step or 1)
     holds_counts = bool(step) and not band.ensemble.draws_counts and np.abs(first - first.round()).max() < 0.01
-    scales = [_variation(band, side, step, holds_counts, more) for side in sorted({finest, max(COARSE, finest)})]
+    scales = [_variation(band, side, step, holds_counts, more) for side in sides]
     beyond = [each.beyond_poisson for each in scales if each.beyond_poisson]
     # Counts that vary exactly as Poisson draws do hide a dead noise input. Any other counts are judged as they stand.
     as_they_stand = (
@@ -132,9 +132,12 @@ def _variation(band: Band, side: int, step: float, holds_counts: bool, more: lis
     stretch = float(ratio(band.target.scale(data.mean, 1), band.target.scale(band.own_level, 1)))
     # Whatever the baseline or the model's own mean explains is not left over.
     design = np.stack([squares.filled, *(each - squares.filled * data.mean for each in explaining)])
-    fit = np.linalg.lstsq(design @ design.T, design @ observed)[0] @ design
+    # Without weights the few busiest squares would decide, and be too few to decide anything.
+    weights = squares.sums(band.evaluation.as_map(data.precision)) / squares.filled * squares.blocks.weights
+    blocks = replace(squares.blocks, weights=weights)
+    fit = np.linalg.lstsq(design * weights @ design.T, design * weights @ observed)[0] @ design
     varied, own_poisson = made.var(0, ddof=1) * stretch**2, explaining[1] * step * stretch
-    sums = squares.blocks.sums(varied, np.square(observed - fit), observed * step, own_poisson)
+    sums = blocks.sums(varied, np.square(observed - fit), observed * step, own_poisson)
     totals = sums.sum(-1)
 
     def overall(varied: np.ndarray, left: np.ndarray, poisson: np.ndarray, _: np.ndarray) -> np.ndarray:
@@ -143,12 +146,14 @@ def _variation(band: Band, side: int, step: float, holds_counts: bool, more: lis
     def beyond(varied: np.ndarray, left: np.ndarray, poisson: np.ndarray, own_poisson: np.ndarray) -> np.ndarray:
         return ratio((varied - own_poisson * holds_counts).clip(0), (left - poisson).clip(0.1 * (left - poisson)[0]))
 
-    excess = squares.blocks.jackknife(lambda _, left, poisson, __: left - poisson, sums)
-    signal = squares.blocks.weights @ np.square(fit)
+    excess = blocks.jackknife(lambda _, left, poisson, __: left - poisson, sums)
+    signal = blocks.weights @ np.square(fit)
     least = max(thresholds.excess_over_poisson * totals[2], thresholds.least_excess**2 * signal)
+    # Trees catch only part of what a model misses, so as much again is not held against its noise.
+    least = max(least, float(blocks.weights @ np.square(explaining[2])) if more else 0.0)
     has_excess = step and excess.value > least and excess.interval(thresholds.interval)[0] > 0
     return Variation(
-        squares.blocks.jackknife(beyond, sums) if has_excess else None,
-        squares.blocks.jackknife(overall, sums),
+        blocks.jackknife(beyond, sums) if has_excess else None,
+        blocks.jackknife(overall, sums),
         float(ratio(totals[0], totals[3])),
     )

@@ -42,7 +42,7 @@ def find_wrong_clustering(band: Band) -> Finding:
     severity, worst = band.judge(off, np.log1p(thresholds.clustering_tolerance))
     labels = tuple(grid.length(side) for side in sides)
     size = Size.of(off[worst], f"times the data's share of variation at {labels[worst]}", thresholds, np.exp)
-    grain = "too smooth or too clumped" if off.value[-1] > off.value[0] else "too speckled"
+    grain = "too clumped" if np.polyfit(np.arange(len(sides)), off.value, 1)[0] > 0 else "too speckled"
     return Finding(
         kind="clustering",
         severity=severity,
@@ -79,6 +79,9 @@ def find_checkerboard(band: Band) -> Finding:
     seen = evaluation.kept(("periodogram", band.fit), lambda: power(data.observed_map).mean(0) / full.mean())
     mean, cycles = made.mean(0), frequencies(made.shape)
     background, tiles = _background(mean), full.sum() ** 2 / np.square(full).sum()
+    if band.ensemble.dataset.times or any(covariate.static for covariate in band.ensemble.dataset.covariates):
+        # What is fixed to the map comes back in every scene, chance peaks and all.
+        tiles = min(tiles, len({place.tile.window for place in evaluation.places}))
     chance = special.gammainccinv(tiles, thresholds.check_alpha / mean.size) / tiles
     peaks = (mean > 1.3 * chance * background) & (np.abs(cycles).max(0) >= 1 / LONGEST_PERIOD)
     peaks &= mean - background > 4 * (seen - _background(seen))  # a coarse covariate leaves its own lattice in both

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from spatialgan.diagnostics.ensemble import EVERYTHING, TEXTURE, Band, Diagnostic, Ensemble
-from spatialgan.diagnostics.findings import Chart, Finding, Series, Size, against, percent, skipped
+from spatialgan.diagnostics.findings import Chart, Finding, Series, Size, against, percent, severity_of, skipped
 from spatialgan.stats.arithmetic import figures, ratio
 from spatialgan.stats.resampling import Estimate
 
@@ -62,10 +62,15 @@ def _bias(band: Band) -> tuple[Estimate, np.ndarray]:
 def find_wrong_total(band: Band) -> Finding:
     thresholds, target, data = band.thresholds, band.target, band.data
     (bias, sums), tolerance = _bias(band), np.log1p(thresholds.total_tolerance)
-    severity, _ = band.judge(bias, tolerance)
-    words = target.bias_in_units(0.0, data.typical)[1]
-    size = Size.of(bias, words, thresholds, lambda value: target.bias_in_units(value, data.typical)[0])
-    summary = f"The output {'adds up to' if target.adds_up else 'lies'} {size}."
+    # A few wild blocks leave a ratio in doubt long after the difference is clear.
+    gap = band.blocks.jackknife(lambda made, seen, cells: (made - seen) / cells, sums)
+    is_clear = any(band.judge(each, 1e-30, 2)[0] == "fault" for each in (bias, gap))
+    severity = severity_of(is_clear, abs(bias.value), tolerance, thresholds)
+    words, shown = target.bias_in_units(0.0, data.typical)[1], bias
+    if bias.value < 0 and not target.proportional:
+        words, shown = words.replace("above", "below"), bias.scaled(-1)
+    size = Size.of(shown, words, thresholds, lambda value: target.bias_in_units(value, data.typical)[0])
+    summary = f"The output {'adds up to' if target.proportional else 'lies'} {size}."
     summary += " That is estimated from a weighted sample of tiles." * band.evaluation.sampled
     extra: dict[str, Any] = {}
     # An interval too wide to decide is no pass, and one giant cell is the usual reason for it.
