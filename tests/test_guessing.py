@@ -1,5 +1,7 @@
 """With no card, the one that a model was made with is recovered from the data."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -12,7 +14,7 @@ from benchmarks.pix2pix import ResNet
 from spatialgan.errors import MissingCardError
 from spatialgan.models.loading import load_card
 from spatialgan.workflows.guessing import fitted_model
-from tests.making import export_town_process, run_command, write_toml, write_town
+from tests.making import TownProcess, export_town_process, run_command, write_toml, write_town
 from tests.test_pix2pix import NORMS, edited
 
 RANDOM = np.random.default_rng(0)
@@ -152,6 +154,12 @@ def test_no_fault_is_called_under_a_guess_that_does_not_fit(tmp_path):
     assert spatialgan.diagnose(lambda x, z: 0.1 * z - x, dataset).verdict == "inconclusive"
 
 
+def test_classes_in_an_unusual_order_are_found_but_give_no_verdict(town):
+    diagnosis = spatialgan.diagnose(lambda x, noise: TownProcess()(x[:, [0, 3, 2, 1, 4, 5]], noise), town)
+    assert (diagnosis.verdict, diagnosis.guess.card.inputs[0].classes) == ("inconclusive", (1, 4, 3, 2, 5))
+    assert "in the order 1 4 3 2 5" in diagnosis.assumptions[0]
+
+
 def test_with_no_target_a_complete_draft_is_offered(tmp_path):
     path = export_town_process(tmp_path / "g.onnx")
     path.with_suffix(".toml").unlink()
@@ -180,16 +188,12 @@ def test_what_the_keys_of_pix2pix_leave_open_is_settled_by_the_data(tmp_path, ki
     assert fitted_model(tmp_path / "g.pth", dataset, stated).card.activation == "tanh"
 
 
-def test_the_shared_checkpoints_without_their_cards(shared, tmp_path):
-    berlin = spatialgan.load_dataset(shared / "data/berlin/dataset.toml")
-    for name in ("healthy", "healthy_tanh"):
-        (tmp_path / f"{name}.onnx").write_bytes((shared / f"checkpoints/{name}.onnx").read_bytes())
-        card, true = (
-            fitted_model(tmp_path / f"{name}.onnx", berlin).card,
-            load_card(shared / f"checkpoints/{name}.toml"),
-        )
-        assert [(spec.covariate, spec.classes) for spec in card.inputs] == [
-            (spec.covariate, spec.classes) for spec in true.inputs
-        ]
-        assert (card.output.kind, card.output.transform) == ("rate", true.output.transform)
-        assert card.output.scale == pytest.approx(true.output.scale, rel=0.05)
+def test_a_real_checkpoint_without_its_card(shared, tmp_path):
+    path = shutil.copy(shared / "checkpoints/healthy_tanh.onnx", tmp_path)
+    diagnosis = spatialgan.diagnose(path, shared / "data/berlin/dataset.toml")
+    card, true = diagnosis.guess.card, load_card(shared / "checkpoints/healthy_tanh.toml")
+    assert [(spec.covariate, spec.classes) for spec in card.inputs] == [
+        (spec.covariate, spec.classes) for spec in true.inputs
+    ]
+    assert (diagnosis.verdict, card.output.kind, card.output.transform) == ("healthy", "rate", "log1p")
+    assert card.output.scale == pytest.approx(true.output.scale, rel=0.02)

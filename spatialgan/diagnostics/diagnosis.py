@@ -63,7 +63,7 @@ class Diagnosis(Result):
     def finding(self) -> str:
         """The answer in plain words."""
         if self.guess and not self.guess.fits:
-            return "It has no card, and under none of the usual ones does it agree with the data."
+            return "It has no card, and none of the usual ones fits it."
         return self.faults[0].summary if self.faults else VERDICTS[self.verdict].finding
 
     @property

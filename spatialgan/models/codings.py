@@ -77,7 +77,7 @@ def class_forms(dataset: Dataset, name: str) -> list[InputSpec]:
         return [InputSpec(covariate=name)]
     present = tuple(int(code) for code in np.unique(scene.covariates[at][scene.inside]))
     listed = tuple(sorted({*present, *covariate.legend}))
-    lists = [present, listed]
+    lists = [present, listed, tuple(dict.fromkeys((*covariate.legend, *present)))]
     if listed[0] >= 0 and listed[-1] < 2 * len(listed):
         lists.append(tuple(range(listed[-1] + 1)))
     forms = [InputSpec(covariate=name, classes=classes) for classes in lists if len(classes) <= limits.CLASSES]

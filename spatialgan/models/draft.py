@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spatialgan import limits
 from spatialgan.data.dataset import Covariate, Dataset
 from spatialgan.models.adapters.about import About, Port
 from spatialgan.models.adapters.inputs import NO_NAME
@@ -37,7 +38,7 @@ def coarseness(covariate: Covariate) -> int:
 
 def usual_tiles(about: About, dataset: Dataset) -> list[tuple[int, int]]:
     """Sizes at which the model may run, likeliest first. A stack of small scenes is usually run whole."""
-    if about.shape:
+    if about.shape and 8 <= min(about.shape) <= max(about.shape) <= limits.TILE:
         return [about.shape]
     factors = [factor for factor in map(coarseness, dataset.covariates) if factor <= USUAL_SIDES[-1]]
     step, scene = math.lcm(about.multiple, *factors), (dataset.grid.height, dataset.grid.width)
@@ -70,7 +71,8 @@ def _grids(port: Port, covariates: Sequence[Covariate], shape: tuple[int, int]) 
     if port.scalar:
         return [{"scalar": True}]
     if port.grid:
-        return [{"factor": max(1, shape[0] // port.grid[0])}]
+        factor = shape[0] // port.grid[0]
+        return [{"factor": factor}] if (factor * port.grid[0], factor * port.grid[1]) == shape else []
     if all(covariate.scalar for covariate in covariates):
         return [{"scalar": True}, {}]
     factor = math.gcd(*(coarseness(covariate) for covariate in covariates if not covariate.scalar))

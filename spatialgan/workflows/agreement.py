@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from spatialgan.models.sampler import Sampler
 from spatialgan.stats.arithmetic import ratio
 
 RUN_CELLS, SCORED_CELLS = 32_768, 6_000
+WIDER = 5
 FEWEST_TILES, DRAWS, BLOCKS, BINS = 2, 3, 10, 10
 CLEARLY, STANDARD_ERRORS = 0.01, 2.0  # a misfit must fall by this share, and by this many of its errors
 FOR_NOISE = 0.05
@@ -138,13 +140,23 @@ class Yardstick:
         return Agreement(target, rates / units, samples / units, observed / units, doubt)
 
 
-@lru_cache(maxsize=8)
-def yardsticks(dataset: Dataset, shape: Shape) -> tuple[Yardstick, Yardstick]:
-    """One to choose by and one to check the choice on. They are the same only if the data is one tile."""
-    evaluation, random = evaluation_for(dataset, shape, DEFAULT_THRESHOLDS, None, False, None), np.random.default_rng(0)
-    cells = 2 * max(RUN_CELLS, FEWEST_TILES * shape[0] * shape[1])
-    tiles = list(dict.fromkeys(evaluation.typical_tiles(cells)))[::-1]
-    pair = []
-    for half in (evaluation.tiles[each] for each in (tiles[::2], tiles[1::2]) if each):
-        pair.append(Yardstick(dataset, half, np.sort(random.permutation(np.flatnonzero(half.valid))[:SCORED_CELLS])))
-    return pair[0], pair[-1]
+class Yardsticks(NamedTuple):
+    choosing: Yardstick
+    checking: Yardstick  # other tiles, unless the data is one tile
+    wide: Yardstick  # more tiles and cells, since a histogram's tail takes many
+
+
+@lru_cache(maxsize=4)
+def yardsticks(dataset: Dataset, shape: Shape) -> Yardsticks:
+    evaluation = evaluation_for(dataset, shape, DEFAULT_THRESHOLDS, None, False, None)
+    random, size = np.random.default_rng(0), shape[0] * shape[1]
+
+    def over(tiles: list[int], cells: int) -> Yardstick:
+        scene = evaluation.tiles[tiles]
+        return Yardstick(dataset, scene, np.sort(random.permutation(np.flatnonzero(scene.valid))[:cells]))
+
+    cells = max(RUN_CELLS, FEWEST_TILES * size)
+    typical = list(dict.fromkeys(evaluation.typical_tiles(2 * cells)))[::-1]
+    halves = [over(half, SCORED_CELLS) for half in (typical[::2], typical[1::2]) if half]
+    many = sorted(random.permutation(len(evaluation.places))[: WIDER * cells // size].tolist())
+    return Yardsticks(halves[0], halves[-1], over(many, 2 * WIDER * SCORED_CELLS))

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from itertools import permutations
+from itertools import combinations, permutations
 from typing import Any, NamedTuple
 
 from spatialgan.data.dataset import Dataset
@@ -14,17 +14,16 @@ from spatialgan.data.tiles import Shape
 from spatialgan.errors import ModelError
 from spatialgan.models.adapters.about import About
 from spatialgan.models.card import Card, OutputSpec
-from spatialgan.models.codings import usual_scalings
+from spatialgan.models.codings import class_forms, usual_scalings
 from spatialgan.models.draft import coarseness, draft_card, usual_cards, usual_tiles
 from spatialgan.models.sampler import Sampler
 from spatialgan.records import Progress
 from spatialgan.workflows.agreement import Agreement, yardsticks
-from spatialgan.workflows.output_readings import Reading, readings
+from spatialgan.workflows.output_readings import Reading, best_reading
 
 MOST_STARTS, MOST_TRIES, ROUNDS = 60, 320, 3
 MOST_REORDERED = 8
 ODD = 0.02  # the share by which the misfit is raised for each odd choice
-SECONDS = 90.0
 
 
 class Tried(NamedTuple):
@@ -44,6 +43,7 @@ class Search:
     join: Callable[[Card], Sampler]
     dataset: Dataset
     progress: Progress
+    seconds: float
     tried: dict[Card, Tried | None] = field(default_factory=dict)
     wired: dict[Any, Sampler] = field(default_factory=dict)  # finding out how to call a model may take many calls
     errors: list[ModelError] = field(default_factory=list)
@@ -51,18 +51,17 @@ class Search:
 
     @property
     def is_over(self) -> bool:
-        return len(self.tried) >= MOST_TRIES or time.monotonic() > self.started + SECONDS
+        return len(self.tried) >= MOST_TRIES or time.monotonic() > self.started + self.seconds
 
     def attempt(self, card: Card) -> Tried | None:
         card = card.model_copy(update={"output": OutputSpec(orientation=card.inputs[0].orientation)})
-        if card not in self.tried and not self.is_over:
+        if card not in self.tried and not (self.tried and self.is_over):
             self.progress(0.0, f"It has no card; trying usual card {len(self.tried) + 1}")
             self.tried[card] = None
             try:
                 wired = self.wired[card.wiring] = self.wired.get(card.wiring) or self.join(card)
                 sampler = wired.with_card(card)
-                options = readings(sampler, yardsticks(self.dataset, card.shape)[0])
-                reading, agreement = reduce(lambda best, new: new if new[1].lead(best[1]) > 0 else best, options)
+                reading, agreement = best_reading(sampler, yardsticks(self.dataset, card.shape).choosing)
                 doubt = agreement.doubt + ODD * _oddity(card, self.dataset) * agreement.misfit
                 self.tried[card] = Tried(sampler, reading, replace(agreement, doubt=doubt))
             except ModelError as error:
@@ -85,7 +84,7 @@ class Search:
                 layouts += map(list, zip(*map(_orders, layouts[0]), strict=False))
                 ranked = [(at + style, card) for at, cards in enumerate(layouts) for style, card in enumerate(cards)]
                 cards = [card for _, card in sorted(ranked, key=lambda pair: pair[0])[:MOST_STARTS]]
-                return reduce(_better, map(self.attempt, cards))
+                return reduce(_better, map(self.attempt, [*cards, *_class_orders(cards[0])]))
         return self.attempt(draft_card(about, self.dataset))  # at the least, its error says what is missing
 
     def improved(self, best: Tried) -> Tried:
@@ -109,7 +108,23 @@ def _oddity(card: Card, dataset: Dataset) -> int:
         words for spec in continuous for words, usual in usual_scalings(spec, dataset).items() if usual == spec
     )
     apart = len(continuous) - max(styles.values(), default=0)
-    return left_out + apart + 2 * len(modes) + (card.inputs[0].orientation != "as-is")
+    return left_out + apart + has_odd_classes(card, dataset) + 2 * len(modes) + (card.inputs[0].orientation != "as-is")
+
+
+def has_odd_classes(card: Card, dataset: Dataset) -> bool:
+    """Whether some classes are in an order that a fault in the data path explains as well as a choice does."""
+    return any(
+        spec.classes not in [form.classes for form in class_forms(dataset, spec.covariate)] for spec in card.inputs
+    )
+
+
+def _class_orders(card: Card) -> Iterator[Card]:
+    """Backwards, or with two swapped. Without these, some other odd card would be the best of a bad lot."""
+    for spec in card.inputs:
+        codes = spec.classes
+        pairs = combinations(codes, 2) if len(codes) <= MOST_REORDERED else ()
+        swapped = [tuple({one: two, two: one}.get(code, code) for code in codes) for one, two in pairs]
+        yield from (_with(card, spec.covariate, classes=order) for order in (codes[::-1], *swapped))
 
 
 def _better(known: Any, new: Tried | None) -> Any:

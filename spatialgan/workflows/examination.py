@@ -112,7 +112,11 @@ class Examination:
         progress(0.0, "Loading the model")
         try:
             sampler = (
-                load(path) if load else fitted_model(path, dataset, self.card, self.factory, self.confined, progress)
+                load(path)
+                if load
+                else fitted_model(
+                    path, dataset, self.card, self.factory, self.confined, progress, self.thresholds.seconds
+                )
             )
         except NotAGeneratorError as error:
             return PassedOver(model=str(path), reason=str(error))

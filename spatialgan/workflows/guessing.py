@@ -10,7 +10,7 @@ from spatialgan.data.loading import DatasetLike, load_dataset
 from spatialgan.diagnostics.conditioning.shape import Conditioning
 from spatialgan.diagnostics.diagnosis import Diagnosis, diagnose_sampler
 from spatialgan.diagnostics.remedies import Advice
-from spatialgan.diagnostics.thresholds import Thresholds
+from spatialgan.diagnostics.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from spatialgan.errors import MissingCardError, ModelError
 from spatialgan.models.card import InputSpec
 from spatialgan.models.codings import usual_scalings
@@ -20,8 +20,8 @@ from spatialgan.models.sampler import Guess, Sampler
 from spatialgan.records import Progress, no_progress
 from spatialgan.storage import require_new, write_whole
 from spatialgan.workflows.agreement import Agreement, yardsticks
-from spatialgan.workflows.card_search import Search, Tried
-from spatialgan.workflows.output_readings import FITTED_FREELY
+from spatialgan.workflows.card_search import Search, Tried, has_odd_classes
+from spatialgan.workflows.output_readings import FITTED_FREELY, best_reading
 
 LARGEST_GAP = 0.5  # in standard deviations; past it, the output's coding is not a usual one
 VARIANT_SHARE = 0.05  # by which a variant must lower the misfit: a model's own faults may be eased a little by any
@@ -35,15 +35,16 @@ def fitted_model(
     factory: str | None = None,
     confined: bool = False,
     progress: Progress = no_progress,
+    seconds: float = DEFAULT_THRESHOLDS.seconds,
 ) -> Sampler:
-    """`load_model`, with whatever neither the file nor a card says chosen against the data."""
+    """`load_model`, with whatever neither the file nor a card says chosen against the data in about `seconds`."""
     data = load_dataset(dataset)
     try:
         sampler = load_model(model, card, factory, confined)
     except MissingCardError as missing:
         if not data.target:
             raise
-        return _guessed(missing, data, progress)
+        return _guessed(missing, Search(missing.join, data, progress, seconds))
     return settled(sampler, data)
 
 
@@ -55,7 +56,7 @@ def settled(sampler: Sampler, dataset: Dataset) -> Sampler:
         note = "With no target to try them against, the parts that the card leaves open are pix2pix's usual ones."
         return replace(sampler, assumptions=(*sampler.assumptions, note))
     sampler.require_fit(dataset)
-    yardstick, chosen = yardsticks(dataset, sampler.card.shape)[0], []
+    yardstick, chosen = yardsticks(dataset, sampler.card.shape).choosing, []
     first = best = yardstick.of(sampler)
     while True:
         options = []
@@ -76,21 +77,23 @@ def settled(sampler: Sampler, dataset: Dataset) -> Sampler:
     return replace(sampler, assumptions=(*sampler.assumptions, *notes))
 
 
-def _guessed(missing: MissingCardError, dataset: Dataset, progress: Progress) -> Sampler:
-    search = Search(missing.join, dataset, progress)
-    start = search.start(missing.about)
+def _guessed(missing: MissingCardError, search: Search) -> Sampler:
+    dataset, start = search.dataset, search.start(missing.about)
     if start is None:
         error = MissingCardError(f"{missing} No usual card runs it. {search.errors[0]}")
         error.about, error.join = missing.about, missing.join
         raise error
-    best, elsewhere = search.improved(start), yardsticks(dataset, start.card.shape)[1]
+    best, elsewhere = search.improved(start), yardsticks(dataset, start.card.shape).checking
     checked, before = (elsewhere.of(each.sampler.with_card(each.card)) for each in (best, start))
     if (
         checked.lead(before) <= 0 and checked.varies == before.varies
     ):  # the changes suited only the tiles that chose them
         best, checked = start, before
+    wide = yardsticks(dataset, best.card.shape).wide
+    reading, overall = (best.reading, best.agreement) if search.is_over else best_reading(best.sampler, wide)
+    best = best._replace(reading=reading)
     sampler = best.sampler.with_card(best.card)
-    fits = best.agreement.gap < LARGEST_GAP and best.reading.doubt < FITTED_FREELY
+    fits = overall.gap < LARGEST_GAP and reading.doubt < FITTED_FREELY and not has_odd_classes(best.card, dataset)
     guess = Guess(card=best.card, fits=fits, evidence=tuple(_evidence(search, best, checked)))
     assumed = (line for line in sampler.assumptions if line != GUESSED)
     return replace(sampler, guess=guess, assumptions=(*guess.evidence, *assumed))
@@ -150,9 +153,11 @@ def _evidence(search: Search, best: Tried, checked: Agreement) -> Iterator[str]:
         f"{', which is all that there was time for' * search.is_over}. The best: {codings}; "
         f"{f'{left_out} left out; ' * bool(left_out)}the output {best.reading.words}."
     )
-    choosing, checking = yardsticks(dataset, best.card.shape)
+    choosing, checking, _ = yardsticks(dataset, best.card.shape)
     elsewhere = f" On other tiles: {checked}." * (choosing is not checking)
-    others = sorted((each for each in tried if each is not best), key=lambda each: each.agreement.misfit)
+    others = sorted(
+        (each for each in tried if each.sampler is not best.sampler), key=lambda each: each.agreement.misfit
+    )
     middle = f" The median card: {others[len(others) // 2].agreement}." if others else ""
     yield f"On the tiles that chose it: {best.agreement}.{elsewhere}{middle}"
     close = [each.card.inputs for each in others if not best.agreement.beats(each.agreement)]
@@ -164,6 +169,8 @@ def _evidence(search: Search, best: Tried, checked: Agreement) -> Iterator[str]:
 def _coding_words(spec: InputSpec, dataset: Dataset) -> str:
     scaling = next(words for words, usual in usual_scalings(spec, dataset).items() if usual == spec)
     form = "as colours" if spec.palette else "as an index" if spec.coding == "index" else "one-hot" * bool(spec.classes)
+    if list(spec.classes) != sorted(spec.classes):
+        form += f" in the order {' '.join(map(str, spec.classes))}"
     grid = f"upsampled ({spec.upsample})" if spec.upsample else f"{spec.factor} times coarser" * (spec.factor > 1)
     parts = (form, scaling, grid, "south up" * (spec.orientation != "as-is"), spec.input and f"into '{spec.input}'")
     return f"({', '.join(filter(None, parts))})"

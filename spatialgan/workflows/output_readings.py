@@ -1,12 +1,14 @@
 """The ways of reading one run's raw output as physical values, each with how well it agrees with the data."""
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
 
 from spatialgan.data.targets import Categorical, Count
+from spatialgan.errors import ModelError
 from spatialgan.models.card import Card, OutputSpec, Transform
 from spatialgan.models.codings import NAMES, rounded, usual_outputs
 from spatialgan.models.draft import coarseness
@@ -16,9 +18,10 @@ from spatialgan.stats.arithmetic import ratio
 from spatialgan.workflows.agreement import Agreement, Yardstick
 
 MOST_BASES = 4
+LEAST_LEAD = 0.002
 # A number that is fitted always fits, so it must do this much better than one that the data's own range gives.
 FITTED_TOP, FITTED_FREELY = 0.04, 0.25
-FRACTIONS = 0.05  # and fractions are less likely to be samples of whole counts than their rates
+FRACTIONS = 0.01  # and fractions are less likely to be samples of whole counts than their rates
 
 
 class Reading(NamedTuple):
@@ -27,7 +30,13 @@ class Reading(NamedTuple):
     doubt: float = 0.0
 
 
-def readings(sampler: Sampler, yardstick: Yardstick) -> Iterator[tuple[Reading, Agreement]]:
+def best_reading(sampler: Sampler, yardstick: Yardstick) -> tuple[Reading, Agreement]:
+    return reduce(
+        lambda best, new: new if new[1].lead(best[1], 0) > LEAST_LEAD else best, _readings(sampler, yardstick)
+    )
+
+
+def _readings(sampler: Sampler, yardstick: Yardstick) -> Iterator[tuple[Reading, Agreement]]:
     """The commonest first. The sampler's card must leave the output as it comes."""
     raw, card, dataset = yardstick.run(sampler), sampler.card, yardstick.dataset
     like, bands, classes = card.output, len(dataset.bands), isinstance(dataset.target, Categorical)
@@ -37,6 +46,8 @@ def readings(sampler: Sampler, yardstick: Yardstick) -> Iterator[tuple[Reading, 
     options = [Reading(*usual) for usual in usual_outputs(picked, dataset, like)]
     if not classes and picked.shape[1] == bands:
         options += [*_like_inputs(card, yardstick, like), *_fitted(picked, observed, like)]
+    if not options:
+        raise ModelError(f"No usual coding makes the target of the model's {raw.shape[-3]} output channel(s).")
     counted = isinstance(dataset.target, Count) and (observed == observed.round()).all()
     for reading in options:
         cells = picked

@@ -131,7 +131,13 @@ def diagnose(
     """
     data = load_dataset(dataset)
     if not isinstance(model, str | Path):
-        return diagnose_fitted(fitted_model(model, data, card, progress=progress), data, seed, thresholds, progress)
+        return diagnose_fitted(
+            fitted_model(model, data, card, progress=progress, seconds=thresholds.seconds),
+            data,
+            seed,
+            thresholds,
+            progress,
+        )
     one = triage(
         model_file(model), data, card=card, factory=factory, seed=seed, thresholds=thresholds, progress=progress
     )
