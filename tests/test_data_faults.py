@@ -290,6 +290,15 @@ def test_a_changed_world_file_makes_another_data_set(tmp_path, name):
     assert seen[0].fingerprint != seen[1].fingerprint and seen[1].census.valid_cells == 40 * 47
 
 
+@pytest.mark.parametrize("name", ["a.tif", "a.png"])
+def test_nodata_and_scale_in_a_sidecar_are_honoured(tmp_path, name):
+    Image.fromarray(np.where(HOLES, 99, COUNTS).astype("uint8")).save(tmp_path / name)
+    band = '<PAMRasterBand band="1"><NoDataValue>99</NoDataValue><Scale>2</Scale></PAMRasterBand>'
+    (tmp_path / f"{name}.aux.xml").write_text(f"<PAMDataset>{band}</PAMDataset>")
+    census = load(tmp_path, target={"path": name}).census
+    assert (census.valid_cells, census.target_total) == ((~HOLES).sum(), 2 * COUNTS[~HOLES].sum())
+
+
 def test_raw_errors_are_put_in_words(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     dataset = load(tmp_path)

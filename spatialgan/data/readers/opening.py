@@ -3,7 +3,7 @@
 import bisect
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -70,6 +70,7 @@ class Tiles:
     wanted: Wanted
     like: Reader
     about: About
+    _last: dict[int, Reader] = field(default_factory=dict, compare=False, init=False)
 
     def member(self, scene: int) -> Reader:
         if isinstance(self.like, Picture):
@@ -85,7 +86,9 @@ class Tiles:
         return open_file(self.paths[scene], self.wanted)
 
     def raster(self, scene: int) -> Raster:
-        member, grid = self.member(scene), self.about.grid
+        member, grid = self._last.get(scene) or self.member(scene), self.about.grid
+        self._last.clear()
+        self._last[scene] = member
         _require_alike(member.about, self.about, self.paths[0].name)
         if member.about.grid.height > grid.height or member.about.grid.width > grid.width:
             raise DataError(

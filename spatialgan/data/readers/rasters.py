@@ -25,9 +25,9 @@ COLOURS = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[DatasetReader]:
+def _opened(path: Path, **settings: str) -> Iterator[DatasetReader]:
     try:
-        with rasterio.Env(GDAL_CACHEMAX=64 * 2**20), warnings.catch_warnings():
+        with rasterio.Env(GDAL_CACHEMAX=64 * 2**20, **settings), warnings.catch_warnings():
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
             with DatasetReader(str(path), driver=DRIVERS) as source:
                 # GDAL would open whatever this tag names, with any driver, as soon as a mask is read.
@@ -81,7 +81,8 @@ class RasterFile:
 
     def _stored(self, rows: slice, columns: slice) -> np.ndarray:
         window = ((rows.start, rows.stop), (columns.start, columns.stop))
-        with _opened(self.path) as source:
+        # Working out the CRS is most of the cost of opening a tile. PAM, the .aux.xml file, may hold the nodata value.
+        with _opened(self.path, GDAL_GEOREF_SOURCES="PAM") as source:
             raw = source.read(self.bands, window=window)
             cells = as_cells(raw)
             flags, nodata, scales, offsets = source.mask_flag_enums, source.nodatavals, source.scales, source.offsets
