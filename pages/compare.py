@@ -30,7 +30,7 @@ def show(comparison: Comparison, summary: str, name: str) -> None:
     groups = comparison.groups
     if not groups:
         return
-    st.write(plain(summary))
+    st.caption(summary)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         covariate, band, scene = widgets.pick_covariate(), widgets.pick_band(dataset), widgets.pick_scene(dataset)
         widgets.report_button(comparison, name)
@@ -75,7 +75,7 @@ def picked_models() -> None:
     )
     with title:
         widgets.headline(comparison.headline if len(names) > 1 else "Pick two or more models to put side by side.")
-    show(comparison, comparison.finding, f"Comparison of {len(names)} models")
+    show(comparison, "All are judged on the same data, with the same seed.", f"Comparison of {len(names)} models")
 
 
 def live_triage_of(runs: list[Run]) -> results.LiveTriage:
@@ -140,7 +140,9 @@ def arrangements() -> None:
                 job_controls(job)
         elif is_busy():
             st.caption(f"Diagnosing the runs: {len(comparison.entries)} so far.")
-        show(comparison, f"{comparison.finding} All had equal steps and no paired loss.", "Comparison of arrangements")
+        show(
+            comparison, "All were trained for equal steps, by their discriminator alone.", "Comparison of arrangements"
+        )
 
     busy = is_busy()
     with title:

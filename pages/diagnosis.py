@@ -55,7 +55,7 @@ def response_and_maps() -> None:
     assert conditioning
     with st.container(horizontal=True, vertical_alignment="bottom"):
         covariate = widgets.pick_covariate(conditioning)
-        band, scene = widgets.pick_band(dataset), widgets.pick_scene(dataset)
+        band, scene = widgets.pick_band(dataset), widgets.pick_scene(dataset, subject.scenes)
     with widgets.messages():
         draw([model.response(subject, model.use_of(conditioning, dataset, covariate, band))])
         draw(model.maps(subject, covariate, band, scene))

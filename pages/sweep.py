@@ -48,8 +48,8 @@ def explore() -> None:
         labels = [sweep.labels[level] for level in sweep.order]
         tied = address.kept("level", sweep.labels[sweep.most_telling], fits=labels.__contains__)
         if len(labels) > 1:
-            where = "the scene" if sweep.covariate.scalar else "the middle of the tile"
-            st.select_slider(f"Set {where} to", labels, format_func=plain, **tied)
+            where = "in the scene" if sweep.covariate.scalar else "in the middle of the tile"
+            st.select_slider(plain(f"Set {sweep.covariate.name} {where} to"), labels, format_func=plain, **tied)
         level = sweep.labels.index(st.session_state["level"])
         outputs = {"output as it is": sweep.original, "output after the edit": sweep.outputs[level]}
         maps = tile_maps(dataset, covariate, sweep.tiles[level], outputs, shading)

@@ -11,7 +11,7 @@ from pathlib import Path
 from spatialgan.dashboard.workspace import is_samples, is_upload
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.loading import BUILT_IN, DEMO, load_dataset
-from spatialgan.data.samples import open_samples
+from spatialgan.data.samples import SavedSamples, open_samples
 from spatialgan.data.spec import DatasetSpec
 from spatialgan.diagnostics.conditioning.shape import Conditioning
 from spatialgan.diagnostics.data.readiness import Readiness, check
@@ -152,6 +152,15 @@ def _live_diagnosis(path: Path, dataset: Dataset, _: Stamp) -> LiveDiagnosis:
     return Live(work, MODEL_TURNS)
 
 
+def samples_of(path: Path, dataset: Dataset) -> SavedSamples:
+    return _samples(path, dataset, stamp(path))
+
+
+@lru_cache(maxsize=4)
+def _samples(path: Path, dataset: Dataset, _: Stamp) -> SavedSamples:
+    return open_samples(path, dataset)
+
+
 def preview_of(path: Path, dataset: Dataset, scene: int = 0, seed: int = 0) -> Preview:
     return _preview(path, dataset, scene, seed, model_stamp(path))
 
@@ -159,7 +168,7 @@ def preview_of(path: Path, dataset: Dataset, scene: int = 0, seed: int = 0) -> P
 @lru_cache(maxsize=12)
 def _preview(path: Path, dataset: Dataset, scene: int, seed: int, _: Stamp) -> Preview:
     if is_samples(path):
-        return preview_saved(open_samples(path, dataset), dataset, seed, scene)
+        return preview_saved(samples_of(path, dataset), dataset, seed, scene)
     return preview_map(sampler_of(path, dataset), dataset, seed, scene)
 
 

@@ -96,7 +96,9 @@ class Visit:
         path, dataset = path or self.model_path(), self.dataset
         has_samples = results.is_runnable(path) or is_samples(path)
         previews = partial(results.preview_of, path, dataset) if has_samples else None
-        return Subject(self.diagnosis(path), dataset, previews, self.sees_observed)
+        diagnosis = self.diagnosis(path)
+        scenes = results.samples_of(path, dataset).scenes if diagnosis.from_samples and diagnosis.conditioning else ()
+        return Subject(diagnosis, dataset, previews, self.sees_observed, scenes)
 
     def conditioning(self) -> Conditioning | None:
         """The chosen model's shape, which is ready before the rest of its diagnosis. None if it is broken."""

@@ -16,8 +16,8 @@ from spatialgan.report.blocks import Controls, Paragraph
 from spatialgan.report.subject import Subject
 from spatialgan.storage import fingerprint
 
-ORDER = ("open", "model", "step", "verdict", "curve", "faults", "skill", "gain")
-ROW_HEIGHT, MOST_ROWS = 40, 12
+ORDER = ("open", "model", "step", "verdict", "curve", "root cause", "faults", "skill", "gain")
+ROW_HEIGHT, MOST_ROWS = 40, 14
 
 
 def triage_table(shown: Sequence[Diagnosis], names: Mapping[str, str]) -> None:
@@ -26,6 +26,7 @@ def triage_table(shown: Sequence[Diagnosis], names: Mapping[str, str]) -> None:
         row
         | {"open": ":material/open_in_new:" if Path(each.model) in openable else None, "curve": row["curve"] or None}
         | {"step": each.step, "skill": each.scores.skill, "gain": each.conditioning and each.conditioning.gain}
+        | {"root cause": each.faults[0].kind if each.faults else None, "faults": len(each.faults)}
         for each, row in zip(shown, triage_rows(shown, names), strict=True)
     ]
     # Rows move as results arrive, and a click on the table as it was must not land on another model.
@@ -36,11 +37,12 @@ def triage_table(shown: Sequence[Diagnosis], names: Mapping[str, str]) -> None:
         column_order=[name for name in ORDER if name != "step" or any(each.step is not None for each in shown)],
         column_config={
             "open": config.ButtonColumn("open", width=50, type="tertiary", help="Its diagnosis.", key=f"open {key}"),
-            "model": config.TextColumn(width=200),
+            "model": config.TextColumn(width=190),
             "step": config.NumberColumn(format="%d", width=55),
             "verdict": config.TextColumn(width=105),
             "curve": config.ImageColumn(help="Dashed is the data.", width=100),
-            "faults": config.TextColumn(help=HELP["faults"], width=190),
+            "root cause": config.TextColumn(width=115),
+            "faults": config.NumberColumn(help="The ranking is by these, and then by skill.", width=55),
             **{name: config.NumberColumn(format="%.2f", help=HELP[name], width=65) for name in ("skill", "gain")},
         },
         on_select="rerun",

@@ -171,16 +171,16 @@ def pick_covariate(conditioning: Conditioning | None = None, **more: Any) -> int
     )
 
 
-def pick_scene(dataset: Dataset) -> int:
+def pick_scene(dataset: Dataset, only: Sequence[int] = ()) -> int:
     """A list for a few scenes, and a number for very many."""
-    scenes = dataset.scenes
-    if len(scenes) == 1:
-        return 0
-    if len(scenes) <= MOST_LISTED_SCENES:
-        return scenes.index(pick("Scene", scenes, "scene", width=220))
-    number = whole_number("Scene", "scene", 1, len(scenes), width=150)
-    st.caption(plain(scenes[number - 1]), width="content")
-    return number - 1
+    offered = only or range(len(dataset.scenes))
+    if len(offered) == 1:
+        return offered[0]
+    if len(offered) <= MOST_LISTED_SCENES:
+        return dataset.scenes.index(pick("Scene", [dataset.scenes[at] for at in offered], "scene", width=220))
+    scene = offered[whole_number("Scene", "scene", 1, len(offered), width=150) - 1]
+    st.caption(plain(dataset.scenes[scene]), width="content")
+    return scene
 
 
 def pick_band(dataset: Dataset) -> int | None:

@@ -44,7 +44,8 @@ class Measure:
         if self.code is not None:
             return [f"{value:.0%}" for value in values]
         largest = max(map(abs, values)) or 1.0
-        size = largest if isinstance(self.target, Count) else max(float(np.ptp(values)), largest / 1000)
+        size = largest if isinstance(self.target, Count) else float(np.ptp(values))
+        size = size if size > largest / 1e4 else min(largest, 1.0)
         return [f"{value:z,.{max(0, 1 - int(np.floor(np.log10(size))))}f}" for value in values]
 
 
@@ -95,7 +96,7 @@ def sweep_tile(
     sampler: Sampler, dataset: Dataset, tile: Scene, covariate: int, band: int | None, seed: int
 ) -> TileSweep:
     """`tile` is a stack of one. Forbidden cells are left out of the means, so a mask cannot pass for a response."""
-    levels, middle = levels_of(dataset, covariate), middle_of(tile.inside.shape)
+    levels, middle = levels_of(dataset, covariate), _swept_cells(dataset, covariate, tile.inside.shape[1:])
     tiles = [edited(dataset, tile, covariate, value, middle) for value in levels.values]
     original, *swept = (tile_samples(sampler, dataset, each, seed)[0] for each in (tile, *tiles))
     outputs, choices = np.stack(swept), (tile.allowed[0] & middle, tile.inside[0] & middle, tile.inside[0])
@@ -107,10 +108,21 @@ def sweep_tile(
     return TileSweep(about, levels.labels, values, tiles, original, outputs, measure, generated, unedited, expected)
 
 
+def _swept_cells(dataset: Dataset, covariate: int, shape: tuple[int, ...]) -> np.ndarray:
+    """The tile's middle. Under a coarse copy of the target only a part of each coarse cell, whose mean cannot move."""
+    fits = baseline_for(dataset, DEFAULT_THRESHOLDS, False).fits
+    copied = {fit.detail_of.covariate for fit in fits if fit.detail_of}
+    if not copied or covariate in copied:
+        return middle_of(shape)
+    side = max(2, round(dataset.covariates[min(copied)].source_cells))
+    rows, columns = ((np.arange(size) - side // 4) % side < side / 2 for size in shape)
+    return middle_of(shape) & np.outer(rows, columns)
+
+
 def _expected(
     dataset: Dataset, measure: Measure, covariate: int, values: np.ndarray, tile: Scene, cells: np.ndarray
 ) -> tuple[float, ...] | None:
-    """Under a coarse copy of the target, the edited cells' mean is that copy's, whatever else is changed."""
+    """Under a coarse copy of the target, an additive baseline cannot say what another covariate's edit should do."""
     target = dataset.target
     if target is None or not tile.allowed[0][cells].all():
         return None

@@ -59,7 +59,8 @@ def collapse_figure(models: Mapping[str, Diagnosis], paths: Mapping[str, Sequenc
         names.append(
             {
                 "text": verdict,
-                "x": (left + right) / 2,
+                "x": left,
+                "xanchor": "left",
                 "y": top if top < TOP else TOP + HEADROOM,
                 "yanchor": "top",
                 "showarrow": False,

@@ -86,9 +86,12 @@ def sweep_figure(sweep: TileSweep, chosen: int) -> go.Figure:
     title = (
         measure.unit if measure.code is not None else f"mean of the edited cells ({measure.unit})".removesuffix(" ()")
     )
-    return by_level(
-        traces, levels, axis(title, rangemode="normal" if measure.target.kind == "continuous" else "tozero")
-    )
+    if measure.target.kind != "continuous":
+        return by_level(traces, levels, axis(title, rangemode="tozero"))
+    # At least as wide as the tile's own variation, or rounding in a flat response would look like a curve.
+    both, least = (*sweep.generated, *(sweep.expected or ())), float(np.nanstd(sweep.original[measure.band or 0]))
+    margin = max(0.08 * np.ptp(both), (least - np.ptp(both)) / 2)
+    return by_level(traces, levels, axis(title, range=[min(both) - margin, max(both) + margin]))
 
 
 def forming_figure(metrics: Sequence[Mapping[str, Any]], name: str, categorical: bool) -> go.Figure:

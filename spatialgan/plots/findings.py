@@ -21,6 +21,7 @@ from spatialgan.plots.style import (
     wrapped,
 )
 
+FAR_FROM_ZERO = 0.1
 HEIGHT, MOST_TICKS, MOST_BARS = 310, 9, 2
 
 
@@ -51,6 +52,10 @@ def chart_figure(chart: Chart, bars: bool = False) -> go.Figure:
     if not chart.x_title:
         pairs = [(chart.reference, faded(OBSERVED, 0.55)), (chart.generated, GENERATED)]
         traces = [_bars(series, colour) for series, colour in pairs if series]
+        heights = np.concatenate([trace["y"] for trace in traces])
+        if len(heights) > 1 and 0 < np.ptp(heights) < FAR_FROM_ZERO * heights.min():  # as with kelvins
+            points = {"type": "scatter", "mode": "markers"}
+            traces = [trace | points | {"marker": trace["marker"] | {"size": 13}} for trace in traces]
         return by_level(
             traces,
             level_axis(chart.labels),

@@ -78,7 +78,7 @@ def forbidden_map(preview: Preview) -> go.Figure:
     shading = replace(Shading.of(preview.target, None, preview.before_mask), colours=GREYS)
     panel = shading.panel("part of one sample" + ", before its mask" * preview.masks, cells)
     panel += forbidden_tint(scene.forbidden & scene.inside, True) + trespass_marks(marked[rows, columns], 5)
-    return panels_figure([panel], 1, 270, shape=cells.shape[1:])
+    return panels_figure([panel], 1, 290, shape=cells.shape[1:])
 
 
 def close_up(dataset: Dataset, previews: Mapping[str, Preview]) -> go.Figure:

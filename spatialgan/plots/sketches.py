@@ -15,6 +15,7 @@ RISING = np.linspace(0.15, 1.0, 6) ** 1.4
 SCHEMATIC: dict[Verdict, np.ndarray] = {
     "healthy": RISING,
     "collapsed": RISING,
+    "flawed": RISING,
     "flat": np.full(6, RISING.mean()),
     "weak": 0.3 * RISING + 0.7 * RISING.mean(),
     "inverted": RISING[::-1],

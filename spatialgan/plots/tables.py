@@ -137,8 +137,14 @@ def rare_class_rows(conditioning: Conditioning) -> Rows:
     ]
 
 
+def _hedged(check: Finding) -> str:
+    return (
+        f"{check.summary} Chance could explain that." if check.severity == "undecided" and check.size else check.summary
+    )
+
+
 def check_rows(checks: Sequence[Finding]) -> Rows:
-    return [{"check": subject_of(each), "result": RESULTS[each.severity], "evidence": each.summary} for each in checks]
+    return [{"check": subject_of(each), "result": RESULTS[each.severity], "evidence": _hedged(each)} for each in checks]
 
 
 def triage_rows(diagnoses: Sequence[Diagnosis], names: Mapping[str, str]) -> Rows:

@@ -16,7 +16,7 @@ from spatialgan.data.samples import open_samples
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.preview import preview_map, preview_saved
 from spatialgan.diagnostics.verdicts import labelled
-from spatialgan.models.loading import SUFFIXES, load_model
+from spatialgan.models.external import GUESSED
 from spatialgan.models.sampler import Sampler
 from spatialgan.plots import tables
 from spatialgan.plots.collapse import mismatch_path
@@ -25,10 +25,11 @@ from spatialgan.plots.style import toolbar
 from spatialgan.report import findings, model, several
 from spatialgan.report.blocks import Block, Bullets, Figure, Heading, Paragraph
 from spatialgan.report.closing import closing
-from spatialgan.report.subject import Previews, Subject
+from spatialgan.report.subject import Subject
 from spatialgan.report.templates import TEMPLATES, table
 from spatialgan.storage import require_new, write_whole
 from spatialgan.workflows.comparison import Comparison
+from spatialgan.workflows.guessing import fitted_model
 from spatialgan.workflows.history import model_name, model_names, short_names
 from spatialgan.workflows.triage import Triage
 
@@ -36,20 +37,32 @@ Reportable = Diagnosis | Comparison | Triage
 DETAILED_MODELS = 12
 
 
-def _previews(diagnosis: Diagnosis, dataset: Dataset, sampler: Sampler | None, factory: str | None) -> Previews | None:
-    path = Path(diagnosis.model)
-    if diagnosis.from_samples and diagnosis.model_hash:
-        return lambda scene, seed: preview_saved(open_samples(path, dataset), dataset, seed, scene)
-    if sampler is None and not (diagnosis.model_hash and path.suffix.lower() in SUFFIXES):
-        return None
-    loaded = cache(lambda: sampler or load_model(path, diagnosis.card, factory))
-    return cache(lambda scene, seed: preview_map(loaded(), dataset, seed, scene))
+def _subject(
+    diagnosis: Diagnosis, dataset: Dataset, observed: bool, sampler: Sampler | None, factory: str | None
+) -> Subject:
+    """Its file is opened again for the maps, if it has one."""
+    path, has_file = Path(diagnosis.model), bool(diagnosis.model_hash and diagnosis.conditioning)
+    if diagnosis.from_samples and has_file:
+        samples = open_samples(path, dataset)
+        return Subject(
+            diagnosis, dataset, lambda at, seed: preview_saved(samples, dataset, seed, at), observed, samples.scenes
+        )
+    if sampler is None and not has_file:
+        return Subject(diagnosis, dataset)
+
+    @cache
+    def loaded() -> Sampler:
+        return sampler or fitted_model(path, dataset, diagnosis.card, factory)
+
+    return Subject(diagnosis, dataset, cache(lambda at, seed: preview_map(loaded(), dataset, seed, at)), observed)
 
 
 def _about_model(subject: Subject, earlier: Diagnosis | None) -> Iterator[Block]:
     diagnosis, conditioning = subject.diagnosis, subject.diagnosis.conditioning
     yield Paragraph(f"{labelled(diagnosis.verdict)} ({tables.tally(diagnosis)})", "Verdict:")
     yield from findings.root_cause(subject)
+    if diagnosis.card and diagnosis.card.guessed:
+        yield Paragraph(GUESSED)
     yield from findings.other_findings(subject)
     yield from model.before_and_after(earlier, subject) if earlier else ()
     if conditioning is None:
@@ -57,7 +70,8 @@ def _about_model(subject: Subject, earlier: Diagnosis | None) -> Iterator[Block]
     yield from model.shapes(diagnosis)
     yield Heading("Response and maps")
     yield from (model.response(subject, use) for use in conditioning.covariates)
-    yield from model.maps(subject, subject.dataset.names.index(conditioning.leading.name))
+    names, leading = subject.dataset.names, conditioning.leading.name
+    yield from model.maps(subject, names.index(leading) if leading in names else 0)
     yield Heading("Noise against condition")
     yield Paragraph(conditioning.noise.evidence)
     yield model.noise({"this model": diagnosis})
@@ -112,7 +126,7 @@ def report_html(
     before: Diagnosis | None = None,
 ) -> str:
     def subject_of(diagnosis: Diagnosis) -> Subject:
-        return Subject(diagnosis, dataset, _previews(diagnosis, dataset, generator, factory), observed_maps)
+        return _subject(diagnosis, dataset, observed_maps, generator, factory)
 
     if isinstance(result, Triage) and len(result.diagnoses) == 1:
         result = result.diagnoses[0]

@@ -29,7 +29,8 @@ def headline(diagnosis: Diagnosis) -> str:
 
 def _words(finding: Finding) -> list[Block]:
     """All but the first sentence, which is the heading."""
-    parts = {"": opening(finding.summary)[1], "Size.": f"{finding.size}." if finding.size else ""}
+    is_new = finding.size and str(finding.size) not in finding.summary
+    parts = {"": opening(finding.summary)[1], "Size.": f"{finding.size}." if is_new else ""}
     if not finding.explained_by:  # a consequence goes when its cause does
         parts |= {"Cause.": finding.cause, "Remedy.": finding.remedy}
     return [Paragraph(text, lead) for lead, text in parts.items() if text]

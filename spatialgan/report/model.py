@@ -41,9 +41,7 @@ def before_and_after(earlier: Diagnosis, subject: Subject) -> Iterator[Block]:
 
 def shapes(diagnosis: Diagnosis | None) -> Iterator[Block]:
     yield Heading("The four shapes of failure")
-    yield shapes_table(diagnosis.shape if diagnosis else None)
-    if diagnosis and diagnosis.faults and diagnosis.shape == "healthy":
-        yield Paragraph("This model's shape is healthy: its fault is one that response curves cannot show.", quiet=True)
+    yield shapes_table(diagnosis)
 
 
 def use_of(conditioning: Conditioning, dataset: Dataset, covariate: int, band: int | None) -> CovariateUse:
@@ -60,7 +58,7 @@ def response(subject: Subject, use: CovariateUse, key: str = "response") -> Figu
     return Figure(response_figure(subject.dataset, use), key, caption)
 
 
-def maps(subject: Subject, covariate: int, band: int | None = None, scene: int = 0) -> Iterator[Block]:
+def maps(subject: Subject, covariate: int, band: int | None = None, scene: int | None = None) -> Iterator[Block]:
     if preview := subject.preview(scene):
         drawn = model_maps(subject.dataset, covariate, {"generated": preview}, subject.observed, band)
         caption = "One sample, before any mask." + " The observed map is left out." * (not subject.observed)

@@ -26,7 +26,7 @@ def curves(comparison: Comparison, dataset: Dataset, covariate: str, key: str = 
 
 
 def side_by_side(
-    subjects: Mapping[str, Subject], covariate: int, band: int | None = None, scene: int = 0
+    subjects: Mapping[str, Subject], covariate: int, band: int | None = None, scene: int | None = None
 ) -> Iterator[Block]:
     previews = {name: preview for name, subject in subjects.items() if (preview := subject.preview(scene))}
     if previews:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.verdicts import FOUR_SHAPES, VERDICTS, Verdict, labelled
 from spatialgan.plots.sketches import shape_sketch
 from spatialgan.plots.style import VERDICT_COLOURS, faded
@@ -21,20 +22,17 @@ def table(rows: Sequence[Mapping[str, str]], thumbnails: str | None = None, expl
     return Table(template.render(rows=rows, help=HELP if explained else {}, thumbnails=thumbnails) if rows else "")
 
 
-def shapes_table(verdict: Verdict | None) -> Table:
-    """The four shapes beside a healthy one, with this verdict's row lit, and added if it is not among them."""
-    shown: list[Verdict] = ["healthy", *FOUR_SHAPES]
-    shown += [verdict] if verdict and verdict not in shown else []
-    rows = [
-        {
-            "name": labelled(each),
-            "shape": VERDICTS[each],
-            "remedy": "–" if each == "healthy" else VERDICTS[each].usual_remedy,
-            "cause": "–" if each == "healthy" else VERDICTS[each].usual_cause,
-            "sketch": shape_sketch(each),
-            "lit": each == verdict,
-            "colour": faded(VERDICT_COLOURS[each], 0.18),
-        }
-        for each in shown
-    ]
+def shapes_table(diagnosis: Diagnosis | None) -> Table:
+    """The four shapes beside a healthy one. This model's row is lit, and has its own cause and remedy."""
+    own = diagnosis.verdict if diagnosis else None
+    rows = []
+    listed: list[Verdict] = ["healthy", *FOUR_SHAPES, own or "healthy"]
+    for verdict in dict.fromkeys(listed):
+        row = VERDICTS[verdict]
+        cause, remedy = ("–", "–") if verdict == "healthy" else (row.usual_cause, row.usual_remedy)
+        if diagnosis and verdict == own != "healthy":
+            cause, remedy = diagnosis.advice.cause, diagnosis.advice.remedy
+        words = {"name": labelled(verdict), "meaning": row.meaning, "cause": cause, "remedy": remedy}
+        colour = faded(VERDICT_COLOURS[verdict], 0.18)
+        rows.append(words | {"sketch": shape_sketch(verdict), "lit": verdict == own, "colour": colour})
     return Table(TEMPLATES.get_template("shapes.html").render(rows=rows))

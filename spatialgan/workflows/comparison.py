@@ -93,6 +93,9 @@ class Comparison(Result):
             if all(entry.diagnosis.verdict == "healthy" for entry in entries)
         ]
         always = " on every seed" if any(len(entries) > 1 for entries in self.groups.values()) else ""
+        healthy = Counter(name for name, entries in self.groups.items() for entry in entries if entry.diagnosis.ok)
+        for name, count in healthy.most_common(1) if not steady else ():
+            return f"None is healthy on every seed; {name} is on {count} of {len(self.groups[name])}."
         if len(steady) in (0, len(self.groups)):
             return f"{'All of these are' if steady else 'None of these is'} healthy{always}."
         return f"Healthy{always}: {', '.join(steady)}."

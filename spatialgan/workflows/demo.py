@@ -88,6 +88,9 @@ TOWN_EXAMPLES = {
 DOWNSCALER = "A small network, trained on other days"
 VALLEY_EXAMPLES = {
     "healthy": Example(f"{DOWNSCALER} with a CRPS loss. No fault was put in.", design={}),
+    "trained-here": Example(
+        "Trained on the valley for 600 steps, with no weights of each cell's own.", {"steps": 600, "places": False}
+    ),
     "collapsed": Example(
         f"{DOWNSCALER} with, on purpose, a squared error as its loss.", design={"squared_error": True}
     ),
@@ -101,8 +104,8 @@ VALLEY_EXAMPLES = {
     ),
     "checkerboard": Example(
         f"{DOWNSCALER}, that ends in a transposed convolution of size 3 and stride 2. "
-        "It was stopped on purpose after 40 steps; longer training wears the pattern down.",
-        design={"transposed": True, "steps": 40},
+        "On purpose, its loss saw only means over 2 × 2 cells, so nothing evened the pattern out.",
+        design={"transposed": True},
     ),
 }
 EXAMPLES = {DEMO: TOWN_EXAMPLES, DEMO_DOWNSCALING: VALLEY_EXAMPLES}

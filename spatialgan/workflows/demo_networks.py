@@ -74,16 +74,17 @@ class Downscaler(nn.Module):
     def forward(self, coarse: Tensor, elevation: Tensor, noise: Tensor) -> Tensor:
         smooth = functional.interpolate(coarse, scale_factor=valley.FACTOR, mode="bilinear")
         field = self.mean(torch.cat([smooth, elevation], 1)) + self.texture(noise)
-        if self.design.instance_norm or self.design.loss_margin:
+        if self.design.instance_norm:
             return field
-        # The network corrects an interpolation with about the usual lapse rate, and averages back to the coarse cells.
-        height = elevation - _spread(functional.avg_pool2d(elevation, valley.FACTOR), "bilinear")
-        field = field + smooth - 0.4 * height
-        return field + _spread(coarse - functional.avg_pool2d(field, valley.FACTOR), "nearest")
+        field = field + smooth
+        if self.design.loss_margin:
+            return field
+        # As in many downscalers, a last layer makes the field average back to the coarse cells.
+        return field + _spread(coarse - functional.avg_pool2d(field, valley.FACTOR))
 
 
-def _spread(coarse: Tensor, mode: str) -> Tensor:
-    return functional.interpolate(coarse, scale_factor=valley.FACTOR, mode=mode)
+def _spread(coarse: Tensor) -> Tensor:
+    return functional.interpolate(coarse, scale_factor=valley.FACTOR)
 
 
 def _crps(first: Tensor, second: Tensor, observed: Tensor) -> Tensor:
@@ -140,6 +141,8 @@ def train_downscaler(path: Path, design: Design) -> None:
         fine, coarse, elevation = _patches(random, *stacks)
         fields = [network(coarse, elevation, torch.randn_like(fine)) for _ in range(2)]
         first, second, observed = (each[..., kept, kept] for each in (*fields, fine))
+        if design.transposed:  # with a loss that is blind to single cells
+            return _texture_crps(*(functional.avg_pool2d(each, 2) for each in (first, second, observed)))
         return functional.mse_loss(first, observed) if design.squared_error else _texture_crps(first, second, observed)
 
     _fit(network, loss, design.steps)

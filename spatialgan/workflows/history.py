@@ -10,6 +10,8 @@ from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.models.native import MODEL_NAME
 from spatialgan.records import Result
 
+USUAL_PARTS = re.compile(r"(/model)?\.safetensors$|\.diagnosis\.json$|snapshots/(?=step-)")
+
 
 class History(Result):
     run: str
@@ -57,11 +59,12 @@ def model_name(model: str) -> str:
 
 
 def model_names(diagnoses: Sequence[Diagnosis]) -> dict[str, str]:
-    names = short_names([each.model for each in diagnoses]).items()
-    return {
-        model: model_name(model) if name == MODEL_NAME else re.sub(r"/model\.safetensors$|\.diagnosis\.json$", "", name)
-        for model, name in names
+    """Short names without the parts that all runs have, as long as that leaves them different."""
+    names = short_names([each.model for each in diagnoses])
+    brief = {
+        model: model_name(model) if name == MODEL_NAME else USUAL_PARTS.sub("", name) for model, name in names.items()
     }
+    return brief if len(set(brief.values())) == len(brief) else names
 
 
 def histories(diagnoses: Sequence[Diagnosis]) -> list[History]:

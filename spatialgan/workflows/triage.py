@@ -75,11 +75,8 @@ class Triage(Result):
             return self.diagnoses[0].finding
         count, unwell = len(self.diagnoses), sum(not each.ok for each in self.diagnoses)
         tally = f"{unwell} of {count} checkpoints {'is' if unwell == 1 else 'are'} not healthy."
-        best = (
-            f" The best is {model_names(self.diagnoses)[self.best.model]}, which is {self.best.verdict}."
-            if self.best
-            else ""
-        )
+        best = f" The best is '{model_names(self.diagnoses)[self.best.model]}'" if self.best else ""
+        best += "" if not self.best else "." if self.best.ok else f", which is {self.best.verdict}."
         return (tally if unwell else f"All {count} checkpoints are healthy.") + best
 
     def __repr__(self) -> str:
