@@ -351,3 +351,16 @@ def test_units_and_colours_tell_the_kind(tmp_path):
     Image.fromarray(np.array([[255, 0, 0], [0, 0, 255]], "uint8")[1 * (FIELD > 0)]).save(tmp_path / "drawn.png")
     with pytest.raises(OpenQuestionError, match="only 2 colours"):
         load(tmp_path, target={"path": "drawn.png"})
+
+
+def test_a_dataset_file_of_the_first_release_is_the_same_data_set(tmp_path):
+    """Runs resume, and models know their training data, by this fingerprint, which 0.1.0 gave."""
+    header = "ncols 3\nnrows 2\nxllcorner 0\nyllcorner 0\ncellsize 10\n"
+    (tmp_path / "people.asc").write_bytes(f"{header}0 0.5 7.25\n0 1.5 0\n".encode())
+    (tmp_path / "use.asc").write_bytes(f"{header}1 2 2\n1 2 3\n".encode())
+    parts = {"name": "old", "target": {"path": "people.asc"}, "forbidden": {"covariate": "use", "classes": [3]}}
+    dataset = spatialgan.load_dataset(
+        write_toml(tmp_path / "d.toml", covariates=[covariate("use", "categorical", path="use.asc")], **parts)
+    )
+    assert dataset.fingerprint.startswith("f37928f7e59e273b")
+    assert (dataset.target.kind, dataset.bands, dataset.census.target_total) == ("count", ("count",), 9.25)
