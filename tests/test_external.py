@@ -267,7 +267,7 @@ def test_a_model_past_its_limits_is_stopped(tmp_path, monkeypatch, limit, value,
 def test_export_and_assert_healthy(tmp_path, town):
     path = spatialgan.export(TownProcess(), TOWN_CARD, tmp_path / "mine.onnx")
     assert spatialgan.assert_healthy(path, town).conditioning.gain == pytest.approx(1, abs=0.1)
-    with pytest.raises(AssertionError, match="flat: This model ignores its condition"):
+    with pytest.raises(AssertionError, match="flat: The output ignores"):
         spatialgan.assert_healthy(TownProcess(use=0.0), town, TOWN_CARD)
 
 

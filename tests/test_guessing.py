@@ -14,7 +14,7 @@ from benchmarks.pix2pix import ResNet
 from spatialgan.errors import MissingCardError
 from spatialgan.models.loading import load_card
 from spatialgan.workflows.guessing import fitted_model
-from tests.making import TownProcess, export_town_process, run_command, write_toml, write_town
+from tests.making import TownProcess, export_onnx, export_town_process, run_command, write_toml, write_town
 from tests.test_pix2pix import NORMS, edited
 
 RANDOM = np.random.default_rng(0)
@@ -152,6 +152,15 @@ def test_no_fault_is_called_under_a_guess_that_does_not_fit(tmp_path):
     assert (diagnosis.verdict, diagnosis.findings, diagnosis.guess.fits) == ("inconclusive", (), False)
     assert load_card(spatialgan.save_card(diagnosis, tmp_path / "c.toml")) == diagnosis.guess.card
     assert spatialgan.diagnose(lambda x, z: 0.1 * z - x, dataset).verdict == "inconclusive"
+
+
+def test_a_covariate_that_the_data_set_lacks_is_not_blamed_on_the_model(tmp_path):
+    both = nn.Conv2d(2, 1, 1, bias=False)
+    nn.init.constant_(both.weight, 0.5**0.5)
+    export_onnx(both, tmp_path / "g.onnx", torch.zeros(1, 2, 32, 32)).with_suffix(".toml").unlink()
+    dataset = spatialgan.dataset_from_arrays({"a": A}, A + B, kind="continuous")
+    diagnosis = spatialgan.diagnose(tmp_path / "g.onnx", dataset)
+    assert (diagnosis.verdict, diagnosis.guess.card.noise_channels) == ("inconclusive", 1)
 
 
 def test_classes_in_an_unusual_order_are_found_but_give_no_verdict(town):

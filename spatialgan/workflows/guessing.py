@@ -112,7 +112,9 @@ def diagnose_fitted(
     diagnosis = diagnose_sampler(sampler, dataset, seed, thresholds, progress, None if guess else on_shape)
     if guess is None or diagnosis.conditioning is None:
         return diagnosis
-    if guess.fits and diagnosis.shape not in SHAPES_OF_A_WRONG_CARD:
+    # Channels that were filled with noise may be covariates that the data set lacks.
+    is_doubtful = diagnosis.shape in SHAPES_OF_A_WRONG_CARD or (guess.card.noise_channels and diagnosis.faults)
+    if guess.fits and not is_doubtful:
         return diagnosis.model_copy(update={"guess": guess})
     advice = Advice(
         cause=f"Either its coding is unusual, or the model is faulty. Under the best card it is {diagnosis.verdict}.",
