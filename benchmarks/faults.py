@@ -145,16 +145,34 @@ def blurred(subject, size, second):
     return subject.altered(before=lambda condition: around(condition, size * 0.8))
 
 
+def _without(subject, size, term):
+    """As a model fitted without the term would be: the covariates' own effects take up what they can of it."""
+    world = subject.world
+
+    def part(condition):
+        return world.linear(condition) - world.linear(condition, **{term: 0})
+
+    def design(condition):
+        classes = (
+            condition[:, : world.classes + 1].swapaxes(0, 1) if world.classes else np.ones((1, *part(condition).shape))
+        )
+        return np.stack([*classes, *world.parts(condition)], -1)
+
+    roots = np.exp(world.linear(world.condition)[world.inside] / 2 * world.adds_up)[:, None]
+    terms, wanted = design(world.condition)[world.inside] * roots, part(world.condition)[world.inside] * roots[:, 0]
+    own = np.linalg.lstsq(terms, wanted)[0]
+    scale = size * np.linalg.norm(roots) / np.linalg.norm(wanted - terms @ own)
+    return subject.linear(lambda linear, condition: linear - scale * (part(condition) - design(condition) @ own))
+
+
 def missed_interaction(subject, size, second):
     if subject.world and len(subject.world.covariates) > 1 and subject.world.kind.bands[0] != "useless":
-        return subject.process(linear=lambda condition: subject.world.linear(condition, interaction=1 - size))
+        return _without(subject, size, "interaction")
     return None
 
 
 def missed_neighbourhood(subject, size, second):
-    if subject.world and subject.world.classes:
-        return subject.process(linear=lambda condition: subject.world.linear(condition, neighbourhood=1 - size))
-    return None
+    return _without(subject, size, "neighbourhood") if subject.world and subject.world.classes else None
 
 
 def tile_normalised(subject, size, second):
@@ -356,8 +374,10 @@ FAULTS = {
     "shift": Fault("shifted", shifted, 1, (1, 2, 3, 4), "cells"),
     "shift of three": Fault("shifted", shifted, 3),
     "blur": Fault("blurred", blurred, 2, (1, 2, 3, 4), "cells' radius"),
-    "missed interaction": Fault("missed-effect", missed_interaction, 1, (0.25, 0.5, 1, 1.5, 2), "× 0.5 on the link"),
-    "missed neighbourhood": Fault("missed-effect", missed_neighbourhood, 1),
+    "missed interaction": Fault(
+        "missed-effect", missed_interaction, 0.3, (0.05, 0.1, 0.15, 0.2, 0.3, 0.45), "on the link, root mean square"
+    ),
+    "missed neighbourhood": Fault("missed-effect", missed_neighbourhood, 0.3),
     "tiles alike": Fault("tile-normalised", tile_normalised, 1, (0.25, 0.5, 0.75, 1), "of the differences lost"),
     "dim rim": Fault("tile-edges", tile_edges, 0.5, (0.1, 0.2, 0.3, 0.5, 0.7, 0.9), "dimmer at the edge"),
     "checkerboard": Fault("checkerboard", checkerboard, 0.2, (0.03, 0.06, 0.1, 0.2, 0.3, 0.45), "in amplitude"),

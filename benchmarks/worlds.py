@@ -39,8 +39,8 @@ class Kind:
     outputs: int = 1
     scenes: int = 0
     downscaling: bool = False
-    interaction: float = 0.5
-    neighbourhood: float = 0.5
+    interaction: float = 0.7
+    neighbourhood: float = 0.8
 
 
 # Thresholds were set on these, with seeds under 100 ...
@@ -99,10 +99,10 @@ class World:
         self.covariates = self._real() if kind.region else self._made()
         landuse = self.covariates.get("landuse")
         self.classes = 0 if landuse is None else int(np.nanmax(landuse))
-        self.effects = random.permutation(np.linspace(-1.2, 1.2, self.classes)).astype(np.float32)
+        self.effects = random.permutation(np.linspace(-1.0, 1.0, self.classes)).astype(np.float32)
         if kind.region:  # so that the commonest classes differ, as they do where land use matters
             commonest = np.argsort(-np.bincount(np.nan_to_num(landuse).astype(int).ravel())[1:])[:3]
-            self.effects[commonest] = random.permutation([-1.0, 0.1, 1.0])
+            self.effects[commonest] = random.permutation([-0.8, 0.1, 0.8])
         self.adds_up = kind.target in ("count", "amount")
         self.forbidden = landuse == 0 if self.adds_up and self.classes and (landuse == 0).any() else None
         inputs = [
@@ -194,7 +194,7 @@ class World:
         marker = self.marker(condition)
         if len(parts) > 1:
             linear = linear + interaction * kind.interaction * 2 * (marker - self.marker_mean) * np.tanh(parts[1])
-        return linear + neighbourhood * kind.neighbourhood * 2 * (around(marker, 3) - marker) - self.centre
+        return linear + neighbourhood * kind.neighbourhood * 2 * (around(marker, 3) - self.marker_mean) - self.centre
 
     def values(self, condition, linear, latent, random, clumping=1.0, shared=0.8):
         """(..., tiles, bands, rows, columns), from a latent field for each of two bands."""

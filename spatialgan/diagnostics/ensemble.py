@@ -217,7 +217,7 @@ class Band:
         return self.blocks.jackknife(ratio, self.blocks.sums(weighted * self.beyond(values, controls), weighted * own))
 
     def repair(self, *directions: np.ndarray) -> float:
-        """How much of the error a least-squares step along these directions removes, as a share of the signal."""
+        """How much of the error a least-squares step along these directions removes, in the data's own variances."""
         level = self.data.level[None]
         return self.saved(
             self.beyond(self.residual, level), self.beyond(self.residual, np.vstack([level, *directions]))
@@ -231,10 +231,10 @@ class Band:
         pull = self.weights @ (self.beyond(self.data.observed, gains) * halves.mean(0)) - steady
         # Most of a pattern that is all but noise would be stretched without limit.
         removed = max(sign * pull, 0) ** 2 / max(steady, 0.1 * self.weights @ np.square(halves.mean(0)), 1e-30)
-        return self.repair(*gains[1:]) + float(removed / self.blocks.weights.sum() / self.data.signal)
+        return self.repair(*gains[1:]) + float(removed / self.blocks.weights.sum())
 
     def saved(self, before: np.ndarray, after: np.ndarray) -> float:
-        return float(self.blocks.mean(self.data.precision * (np.square(before) - np.square(after)))) / self.data.signal
+        return float(self.blocks.mean(self.data.precision * (np.square(before) - np.square(after))))
 
     def lost_share(self, part: np.ndarray) -> tuple[Estimate, float]:
         """How much of one part of the baseline the model lacks: compared with the data, and with the baseline."""

@@ -204,12 +204,6 @@ class ObservedBand:
         return precision(self.observed, self.expected, self.expected, self.evaluation.thresholds)
 
     @cached_property
-    def signal(self) -> float:
-        """The mean square of what the covariates explain, in standard deviations of what they leave."""
-        explained = self.evaluation.blocks.mean(self.precision * np.square(self.expected - self.mean))
-        return max(float(explained), self.evaluation.thresholds.least_signal)
-
-    @cached_property
     def yardstick(self) -> np.ndarray:
         """What a difference in each cell is measured against: a count's mean there, or else the band's spread."""
         thresholds, fit = self.evaluation.thresholds, self.fit

@@ -104,7 +104,7 @@ class Finding(Result):
     remedy: str = ""
     explained_by: str | None = None  # the kind of an earlier fault of which this is a consequence
     # For finding the root cause, and not saved:
-    repair: float | None = Field(default=None, exclude=True)  # the share of the band's signal that undoing it restores
+    repair: float | None = Field(default=None, exclude=True)  # the squared error that undoing it would remove
     symptom: bool = Field(default=False, exclude=True)  # it lacks the signature that it has as a cause
     open_question: bool = Field(default=False, exclude=True)  # it may be a large fault, so the model is not healthy
 

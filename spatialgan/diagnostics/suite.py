@@ -148,12 +148,12 @@ def ranked(findings: Sequence[Finding], thresholds: Thresholds, mended: Sequence
 
     def is_enough(fault: Finding) -> bool:
         # Trees can learn away nearly any wrong mean, so they count fully only against a response that is off by degree.
-        of_learned = 1 if fault.kind in ("weak", "exaggerated") else 0 if fault.kind in CONDITION_FAULTS else 0.4
+        of_learned = 1.15 if fault.kind in ("weak", "exaggerated") else 0 if fault.kind in CONDITION_FAULTS else 0.4
         return (fault.repair or 0) >= thresholds.cause_share * max(named, of_learned * learned)
 
     faults.sort(key=lambda fault: (fault.symptom, KINDS.index(fault.kind)))
     # Of the faults in the mean, the first whose undoing would mend most of it takes the lead.
-    in_mean = [fault for fault in faults if fault.repair is not None]
+    in_mean = [fault for fault in faults if fault.repair is not None and not fault.symptom]
     if lead := next(filter(is_enough, in_mean), None):
         first = faults.index(in_mean[0])
         faults.insert(first, faults.pop(faults.index(lead)))

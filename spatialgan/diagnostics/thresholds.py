@@ -15,7 +15,6 @@ class Thresholds(Settings):
     held_out_blocks: int = 12
     held_out_cells: int = 100
     variance_floor: float = 0.05
-    least_signal: float = 0.01
     mean_floor: float = 0.1
     error_multiple: float = 2.0
     cause_share: float = 0.7
@@ -48,12 +47,13 @@ class Thresholds(Settings):
     shift_steps: int = 3
     step_improvement: float = 0.05
     blur_tolerance: float = 0.33
-    missed_tolerance: float = 0.14
+    missed_tolerance: float = 0.12
     subgroup_tolerance: float = 0.7
     subgroup_share: float = 0.01
     normalised_tolerance: float = 0.3
     edge_tolerance: float = 0.15
     edge_spread_tolerance: float = 0.45
+    edge_error_tolerance: float = 0.3
     nodata_tolerance: float = 0.75
     forbidden_mean: float = 1e-3
     forbidden_share: float = 0.02
@@ -89,6 +89,7 @@ class Thresholds(Settings):
     histogram_tolerance: float = 0.25
     histogram_floor: float = 0.01
     heaping_ratio: float = 1.5
+    tie_share: float = 0.03
     clustering_tolerance: float = 0.15
     correlation_tolerance: float = 0.15
     checkerboard_tolerance: float = 0.06

@@ -1,5 +1,7 @@
-"""Boosted trees on the covariates and their surroundings. They always predict cells that they were not fitted on."""
+"""Learning from the covariates and their surroundings, always to predict cells that were not fitted on."""
 
+from collections.abc import Iterator
+from itertools import combinations
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -11,7 +13,7 @@ from spatialgan.stats.resampling import BlockSize
 from spatialgan.stats.spectra import smoothed
 
 FITTED_CELLS = 30_000
-MOST_COVARIATES, MOST_CLASSES = 8, 8
+MOST_COVARIATES, MOST_CLASSES, MOST_FACTORS = 8, 8, 6
 NEAR, MIDDLE, FAR = 1.0, 2.0, 5.0  # the surroundings' reach, in cells
 BINS = 24
 FEWEST_SCENES = 6
@@ -83,27 +85,54 @@ def folds_of(evaluation: Evaluation) -> np.ndarray:
     return folds
 
 
+def _halves(weights: np.ndarray, folds: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The cells to fit on, and those to predict. Drawing cells by their weight is much quicker than a weighted fit."""
+    for fold in (folds, ~folds) if 0 < folds.sum() < len(folds) else ():
+        known = np.flatnonzero(~fold)
+        totals, count = np.cumsum(weights[known]), min(FITTED_CELLS, len(known))
+        yield known[np.searchsorted(totals, (np.arange(count) + 0.5) / count * totals[-1])], fold
+
+
 def cross_fitted(
-    features: np.ndarray, values: np.ndarray, weights: np.ndarray, folds: np.ndarray, rounds: int = 14
+    features: np.ndarray, values: np.ndarray, weights: np.ndarray, folds: np.ndarray, rounds: int = 12
 ) -> np.ndarray:
     from sklearn.ensemble import HistGradientBoostingRegressor
 
     predicted = np.zeros(len(values))
-    for fold in (folds, ~folds) if 0 < folds.sum() < len(folds) else ():
-        known = np.flatnonzero(~fold)
-        # Drawing cells by their weight is several times quicker than a weighted fit.
-        totals = np.cumsum(weights[known])
-        count = min(FITTED_CELLS, len(known))
-        known = known[np.searchsorted(totals, (np.arange(count) + 0.5) / count * totals[-1])]
+    for known, fold in _halves(weights, folds):
         trees = HistGradientBoostingRegressor(
             learning_rate=0.3,
             max_iter=rounds,
             max_leaf_nodes=8,
-            min_samples_leaf=max(20, count // 150),
+            min_samples_leaf=max(20, len(known) // 100),
             early_stopping=False,
             random_state=0,
         )
         predicted[fold] = trees.fit(features[known], values[known]).predict(features[fold])
+    return predicted
+
+
+def _by_ridge(features: Features, values: np.ndarray, weights: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Straight lines in the features and their products. Trees need far more data to find such smooth effects."""
+    from sklearn.linear_model import Ridge
+
+    scaled = ((features.values - features.values.mean(0)) / (features.values.std(0) + 1e-6)).clip(-3, 3)
+    own = [
+        at
+        for at, covariate in enumerate(features.covariates)
+        if covariate is not None and not features.surroundings[at]
+    ]
+    pairs = [
+        pair
+        for pair in combinations(own[:MOST_FACTORS], 2)
+        if features.covariates[pair[0]] != features.covariates[pair[1]]
+    ]
+    terms = np.column_stack([scaled, *(scaled[:, one] * scaled[:, other] for one, other in pairs)])
+    predicted = np.zeros(len(values))
+    for known, fold in _halves(weights, folds):
+        predicted[fold] = (
+            Ridge(0.05 * len(known)).fit(terms[known], values[known].astype(np.float32)).predict(terms[fold])
+        )
     return predicted
 
 
@@ -114,6 +143,9 @@ def learned_error(band: Band) -> np.ndarray:
         error = band.beyond(band.residual, data.gains)
         limit = LARGEST_ERROR * np.sqrt(band.blocks.mean(data.precision * error**2) / data.precision)
         relative, weights = error.clip(-limit, limit) / data.yardstick, data.precision * data.yardstick**2
-        predicted = cross_fitted(features_of(data).values, relative, weights, folds_of(band.evaluation))
+        features, folds = features_of(data), folds_of(band.evaluation)
+        predicted = (
+            cross_fitted(features.values, relative, weights, folds) + _by_ridge(features, relative, weights, folds)
+        ) / 2
         _learned[band] = band.beyond(predicted * data.yardstick, data.gains)
     return _learned[band]

@@ -141,7 +141,10 @@ def find_missed_effect(band: Band) -> Finding:
     if band.fit.detail_of and len(np.unique(band.evaluation.positions[0])) >= FEWEST_SCENES:
         place = _foretold(band, band.beyond(_by_place(band), band.data.gains), "place that is the same in every scene")
         remedy = "Give the model what sets places apart: fine static covariates such as elevation, or a learned map."
-        findings.append(place.model_copy(update={"cause": "Likely nothing tells it where it is.", "remedy": remedy}))
+        # A mean by place soaks up whatever is fixed to the tiles, so it must not compete for the root cause.
+        findings.append(
+            place.model_copy(update={"cause": "Likely nothing tells it where it is.", "remedy": remedy, "repair": None})
+        )
     findings += [_by_class(band, at) for at, levels in enumerate(band.fit.levels) if levels.covariate.categorical]
     return worst_of(findings)
 

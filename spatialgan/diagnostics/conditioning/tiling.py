@@ -48,25 +48,18 @@ def _lattices(band: Band) -> list[Lattice]:
     ]
 
 
-def _by_ring(band: Band, rings: np.ndarray, x_title: str, spread: bool = False) -> Chart:
+def _by_ring(band: Band, rings: np.ndarray, x_title: str, y_title: str, made: np.ndarray, seen: np.ndarray) -> Chart:
     shown = np.minimum(rings, SHOWN_RINGS - 1)
-    made, seen = _squares(band) if spread else (band.mean, band.data.observed)
     sums = band.blocks.sums_by(shown, SHOWN_RINGS, made, seen, 1.0)
     present = np.flatnonzero(sums[2].sum(-1))
     generated, observed = ratio(sums[:2].sum(-1), sums[2].sum(-1))[:, present]
     difference = band.blocks.jackknife(lambda made, seen, cells: ratio(made - seen, cells), sums[:, present])
     return Chart(
         x_title=x_title,
-        y_title="relative variance" if spread else band.target.axis_title,
+        y_title=y_title,
         labels=tuple(f"{ring}{'+' * (ring == SHOWN_RINGS - 1)}" for ring in present.tolist()),
         **against(generated, observed, difference, band.thresholds),
     )
-
-
-def _squares(band: Band) -> tuple[np.ndarray, np.ndarray]:
-    """The samples' and the data's squared anomalies, each over its mean."""
-    made, seen = np.square(band.anomalies[1:]).mean(0), np.square(band.anomalies[0])
-    return ratio(made, made.mean()), ratio(seen, seen.mean())
 
 
 def _near_edge(band: Band, kind: str, rings: np.ndarray, edge: str, tolerance: float, tries: int) -> Finding:
@@ -96,13 +89,15 @@ def _near_edge(band: Band, kind: str, rings: np.ndarray, edge: str, tolerance: f
         severity=severity,
         summary=f"The output is the same near {edge} as elsewhere." if severity == "sound" else differs,
         size=size,
-        picture=_by_ring(band, rings, f"cells from {edge}"),
+        picture=_by_ring(band, rings, f"cells from {edge}", band.target.axis_title, band.mean, data.observed),
         repair=band.repair(*directions),
     )
 
 
 def _spread_near_edge(band: Band, lattice: Lattice, tries: int) -> Finding:
-    made, seen = _squares(band)
+    made, seen = (
+        ratio(each, each.mean()) for each in (np.square(band.anomalies[1:]).mean(0), np.square(band.anomalies[0]))
+    )
     sums = band.blocks.sums_by(lattice.rings < WIDTHS[1], 2, made, seen)
     change = band.blocks.jackknife(lambda made, seen: np.diff(np.log((made + 1e-9) / (seen + 1e-9)), axis=0) / 2, sums)
     severity, _ = band.judge(change, band.thresholds.edge_spread_tolerance, tries)
@@ -112,7 +107,28 @@ def _spread_near_edge(band: Band, lattice: Lattice, tries: int) -> Finding:
         severity=severity if severity in ("fault", "note") else "sound",
         summary=f"At the edge of its {lattice.words}, the output varies {size.value:.2g} times as much as it should.",
         size=size,
-        picture=_by_ring(band, lattice.rings, "cells from the tile's edge", spread=True),
+        picture=_by_ring(band, lattice.rings, "cells from the tile's edge", "relative variance", made, seen),
+    )
+
+
+def _error_near_edge(band: Band, lattice: Lattice, tries: int) -> Finding:
+    """A rim can be wrong one way here and the other way there."""
+    data, rims = band.data, [lattice.rings < width for width in WIDTHS[:3]]
+    errors = [data.precision * np.square(error) for error in (band.residual, data.observed - data.expected)]
+    sums = np.stack([band.blocks.sums_by(rim, 2, *errors) for rim in rims], 2)
+    change = band.blocks.jackknife(
+        lambda own, usual: np.diff(np.log((own + 1e-9) / (usual + 1e-9)), axis=0)[0] / 2, sums
+    )
+    severity, worst = band.judge(change, band.thresholds.edge_error_tolerance, tries, two_sided=False)
+    size = Size.of(change[worst], "times the error inside the tile", band.thresholds, np.exp)
+    return Finding(
+        kind="tile-edges",
+        severity=severity if severity in ("fault", "note") else "sound",
+        summary=f"The output is worse near the edge of its {lattice.words}. Its error there is {size.value:.2g} times "
+        "that further in.",
+        size=size,
+        picture=_by_ring(band, lattice.rings, "cells from the tile's edge", "relative squared error", *errors),
+        repair=float(band.blocks.mean(errors[0] * rims[-1]) * (1 - np.exp(-2 * change.value[-1]))),
     )
 
 
@@ -121,11 +137,15 @@ def find_tile_edges(band: Band) -> Finding:
     if sampler and sampler.network.margin:
         return skipped("tile-edges", "The model is run with its surroundings, so its tiles have no rim.")
     lattices, tolerance = _lattices(band), band.thresholds.edge_tolerance
-    levels = [
-        _near_edge(band, "tile-edges", each.rings, f"the edge of its {each.words}", tolerance, 2 * len(lattices))
-        for each in lattices
-    ]
-    return worst_of([*levels, *(_spread_near_edge(band, each, 2 * len(lattices)) for each in lattices)])
+    tries, findings = 3 * len(lattices), []
+    for each in lattices:
+        findings.append(_near_edge(band, "tile-edges", each.rings, f"the edge of its {each.words}", tolerance, tries))
+        findings += [
+            other
+            for test in (_spread_near_edge, _error_near_edge)
+            if (other := test(band, each, tries)).severity != "sound"
+        ]
+    return worst_of(findings)
 
 
 def find_nodata_edges(band: Band) -> Finding | None:

@@ -132,10 +132,7 @@ def _variation(band: Band, side: int, step: float, holds_counts: bool, more: lis
     stretch = float(ratio(band.target.scale(data.mean, 1), band.target.scale(band.own_level, 1)))
     # Whatever the baseline or the model's own mean explains is not left over.
     design = np.stack([squares.filled, *(each - squares.filled * data.mean for each in explaining)])
-    # Without weights the few busiest squares would decide, and be too few to decide anything.
-    weights = squares.sums(band.evaluation.as_map(data.precision)) / squares.filled * squares.blocks.weights
-    blocks = replace(squares.blocks, weights=weights)
-    fit = np.linalg.lstsq(design * weights @ design.T, design * weights @ observed)[0] @ design
+    fit, blocks = np.linalg.lstsq(design @ design.T, design @ observed)[0] @ design, squares.blocks
     varied, own_poisson = made.var(0, ddof=1) * stretch**2, explaining[1] * step * stretch
     sums = blocks.sums(varied, np.square(observed - fit), observed * step, own_poisson)
     totals = sums.sum(-1)
@@ -146,12 +143,15 @@ def _variation(band: Band, side: int, step: float, holds_counts: bool, more: lis
     def beyond(varied: np.ndarray, left: np.ndarray, poisson: np.ndarray, own_poisson: np.ndarray) -> np.ndarray:
         return ratio((varied - own_poisson * holds_counts).clip(0), (left - poisson).clip(0.1 * (left - poisson)[0]))
 
-    excess = blocks.jackknife(lambda _, left, poisson, __: left - poisson, sums)
-    signal = blocks.weights @ np.square(fit)
-    least = max(thresholds.excess_over_poisson * totals[2], thresholds.least_excess**2 * signal)
-    # Trees catch only part of what a model misses, so as much again is not held against its noise.
-    least = max(least, float(blocks.weights @ np.square(explaining[2])) if more else 0.0)
-    has_excess = step and excess.value > least and excess.interval(thresholds.interval)[0] > 0
+    # Unweighted, the few busiest squares would decide, and be too few to decide anything.
+    weighted = replace(
+        blocks, weights=blocks.weights * squares.sums(band.evaluation.as_map(data.precision)) / squares.filled
+    )
+    excess = weighted.jackknife(np.subtract, weighted.sums(np.square(observed - fit), observed * step))
+    floors = [thresholds.excess_over_poisson * observed * step, np.square(thresholds.least_excess * fit)]
+    # Trees catch only part of what a model misses, so twice as much again is not held against its noise.
+    least = max(weighted.weights @ floor for floor in (*floors, *2 * np.square(explaining[2:])))
+    has_excess = step and excess.value > least and excess.interval(thresholds.interval)[0] > 0 and totals[1] > totals[2]
     return Variation(
         blocks.jackknife(beyond, sums) if has_excess else None,
         blocks.jackknife(overall, sums),

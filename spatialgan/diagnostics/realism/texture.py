@@ -119,7 +119,7 @@ def find_checkerboard(band: Band) -> Finding:
             x_title="frequency across",
             y_title="frequency down",
         ),
-        repair=size.value**2 / 1e4 * float(band.blocks.mean(data.precision * data.yardstick**2)) / data.signal,
+        repair=size.value**2 / 1e4 * float(band.blocks.mean(data.precision * data.yardstick**2)),
     )
 
 

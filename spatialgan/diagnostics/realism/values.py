@@ -128,17 +128,45 @@ def _cuts(band: Band) -> np.ndarray:
     return np.concatenate([[observed[0] - 10 * gap] * (has_floor and not band.fit.step), cuts])
 
 
-def _is_heaped(band: Band, values: np.ndarray) -> bool:
+def _shares(values: np.ndarray) -> np.ndarray:
+    """Of each distinct value, from the lowest up."""
+    counts = np.unique(values.ravel()[:: values.size // COMPARED_CELLS + 1], return_counts=True)[1]
+    return counts / counts.sum()
+
+
+def _ties(band: Band, samples: np.ndarray) -> np.ndarray:
+    """The chance that two cells hold the same value: generated, and observed."""
+    return np.array([np.square(_shares(values)).sum() for values in (samples, band.data.observed)])
+
+
+def _is_heaped(band: Band, samples: np.ndarray, ties: np.ndarray) -> bool:
     """Whether values pile up where the data's do not, or the other way round, which no amount of noise would bring."""
-    made, seen = (
-        np.unique(each.ravel()[:: each.size // COMPARED_CELLS + 1], return_counts=True)[1]
-        for each in (values, band.data.observed)
-    )
-    made, seen, thresholds = made / made.sum(), seen / seen.sum(), band.thresholds
-    capped = made[-1] > max(thresholds.histogram_floor, 3 * seen[-1])
+    thresholds, floor = band.thresholds, band.thresholds.histogram_floor
+    capped = _shares(samples)[-1] > max(floor / 2, 3 * _shares(band.data.observed)[-1])
     at_level = abs(_bias(band)[0].value) < 3 * thresholds.total_tolerance
-    ties = np.add([made @ made, seen @ seen], thresholds.histogram_floor)
-    return bool(capped or (at_level and ties.max() > thresholds.heaping_ratio * ties.min()))
+    return bool(capped or (at_level and ties.max() + floor > thresholds.heaping_ratio * (ties.min() + floor)))
+
+
+def _rounded(band: Band, samples: np.ndarray, observed: float) -> Finding:
+    size = Size.of_mean(
+        np.array([np.square(_shares(each)).sum() for each in samples]),
+        "% of pairs of cells with the same value",
+        band.thresholds,
+        percent,
+    )
+    return Finding(
+        kind="histogram",
+        severity="fault",
+        summary=f"The output takes only a few distinct values. {size.value:.0f}% of pairs of cells hold the same one, "
+        f"against {observed:.1%} in the data.",
+        size=size,
+        picture=Chart(
+            y_title=size.unit,
+            labels=(band.fit.name,),
+            generated=Series(name="generated", values=(size.value,)),
+            reference=Series(name="observed", values=(100 * observed,)),
+        ),
+    )
 
 
 def find_wrong_histogram(band: Band) -> Finding | None:
@@ -165,6 +193,9 @@ def find_wrong_histogram(band: Band) -> Finding | None:
     off = blocks.jackknife(lambda made, seen: log_odds(made) - log_odds(seen), sums)
     severity, worst = band.judge(off, thresholds.histogram_tolerance)
     generated, observed = (log_odds(each.sum(-1)) for each in sums)
+    ties = _ties(band, samples)
+    if severity != "fault" and ties[0] > thresholds.tie_share > 10 * ties[1]:
+        return _rounded(band, samples, ties[1])
     labels = tuple(figures(cut - band.fit.step / 2, 4) for cut in cuts)
     return Finding(
         kind="histogram",
@@ -180,7 +211,7 @@ def find_wrong_histogram(band: Band) -> Finding | None:
             labels=labels,
             **against(generated, observed, off, thresholds, shares),
         ),
-        symptom=severity == "fault" and not _is_heaped(band, samples),
+        symptom=severity == "fault" and not _is_heaped(band, samples, ties),
     )
 
 
