@@ -7,10 +7,10 @@ import torch
 from scipy import ndimage
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import PoissonRegressor
-from spatialgan.diagnostics.ground import tile_windows
 from torch.nn import functional
 
 from benchmarks.pix2pix import PatchGan, UNet
+from spatialgan.data.tiles import tiles_over
 from spatialgan.data.windows import Window, paste
 from spatialgan.gan.blueprint import design_card
 from spatialgan.gan.settings import TrainSettings
@@ -112,7 +112,7 @@ def pix2pix(dataset, seconds, tile=64, filters=16):
     @torch.no_grad()
     def sample():
         samples, whole = np.zeros((SAMPLES, *scene.valid.shape), "float32"), Window(0, 0, *scene.valid.shape)
-        for _, window in tile_windows(scene.valid.shape, tile):
+        for window, _ in tiles_over(whole, (tile, tile), whole):
             if scene.cut(window).inside.any():
                 raw = generator(stack[(None, slice(-2), *window.within(whole))].expand(SAMPLES, -1, -1, -1))
                 paste(torch.expm1((raw[:, 0] + 1) * half).round().numpy(), window, samples, whole)

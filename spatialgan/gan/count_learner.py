@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from spatialgan.data.dataset import Dataset
 from spatialgan.errors import DataError
 from spatialgan.gan.blueprint import design_architecture, design_card
+from spatialgan.gan.calibration import Calibration
 from spatialgan.gan.learner import Forgery, Shown
 from spatialgan.gan.likelihood import likelihood_loss
 from spatialgan.gan.optimiser import Optimiser
@@ -38,6 +39,7 @@ class CountLearner:
         self._validation = patches.rows(patches.validation_rows[::stride])
         self._squares, self._weights = patches.validation_squares[::stride], patches.validation_weights[::stride]
         self.validation_groups = int(self._squares.max(initial=-1)) + 1
+        self._calibration = Calibration(patches) if settings.fits_likelihood and settings.conditional else None
 
     @torch.no_grad()
     def prepare(self) -> None:
@@ -80,3 +82,8 @@ class CountLearner:
         cells = average.describe(average.hidden(self._validation.features))[0]
         surprise = average.surprise(cells, self._validation.target).sum(-1).cpu().numpy()
         return torch.from_numpy(np.bincount(self._squares, surprise * self._weights)).float()
+
+    def finish(self, average: nn.Module) -> None:
+        assert isinstance(average, CountGenerator)
+        if self._calibration:
+            self._calibration.apply(average)

@@ -157,6 +157,9 @@ class FieldLearner:
         average.widening.copy_(torch.where(heaped, 1, widening[:, None, None]))
         return losses.cpu()
 
+    def finish(self, average: nn.Module) -> None:
+        """Its spread was set when it was last validated."""
+
 
 def _widening(errors: Tensor, cells: Grouped) -> Tensor:
     """For each band, the factor that makes the spread equal the error, drawn towards 1 as far as it is uncertain."""

@@ -52,3 +52,6 @@ class Learner(Protocol):
 
     def validate(self, average: nn.Module) -> Tensor:
         """The loss of each validation group. It may also set the network's spread to suit them."""
+
+    def finish(self, average: nn.Module) -> None:
+        """Make any last adjustment to a copy of the averaged network, before it is saved."""

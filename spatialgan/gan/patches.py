@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from spatialgan.data.dataset import Dataset
@@ -70,6 +71,7 @@ class Patches:
         self.target = torch.from_numpy(np.concatenate([np.zeros_like(target[:1]), target])).to(device)
 
         self.training_rows = places[usable]
+        self.stands_for = np.append(0.0, stands_for[kept])  # by row: how many cells of the data set
         self.validation_rows = places[kept & split.validation]
         self.validation_squares = np.unique(split.squares[kept & split.validation], return_inverse=True)[1]
         self.occupied_cells = int((scene.total[usable] > 0).sum())
@@ -82,6 +84,9 @@ class Patches:
         self.validation_weights = weights[kept & split.validation]
         self._reached = np.cumsum(weights[usable])
         self._sampler = StratifiedPatches(levels, stands_for * usable)
+        # By what the surroundings hold, since a patch centred on an occupied cell would not be typical of its place.
+        nearby = ndimage.uniform_filter(np.sqrt(scene.total * usable), 3 * PATCH).clip(1e-9)
+        self._busy = StratifiedPatches(np.zeros(kept.shape, np.int8), stands_for * usable * nearby)
         steps = np.arange(PATCH) - PATCH // 2
         offsets = steps[:, None] * self._places.shape[1] + steps
         self._offsets = np.stack([turn(offsets) for turn in ORIENTATIONS.values()])
@@ -102,12 +107,15 @@ class Patches:
         batch = self.rows(rows)
         return batch, torch.from_numpy(np.hypot(*steps)).to(batch.target)
 
-    def patches(self, random: np.random.Generator) -> Batch:
+    def patch_rows(self, random: np.random.Generator, count: int, by_target: bool = False) -> np.ndarray:
         """Patches around random cells, flipped and turned at random."""
-        rows, columns = self._sampler.centres(BATCH, random)
+        rows, columns = (self._busy if by_target else self._sampler).centres(count, random)
         centres = (rows + RIM) * self._places.shape[1] + columns + RIM
-        offsets = self._offsets[random.integers(len(self._offsets), size=BATCH)]
-        return self.rows(self._places.ravel()[centres[:, None, None] + offsets])
+        offsets = self._offsets[random.integers(len(self._offsets), size=count)]
+        return self._places.ravel()[centres[:, None, None] + offsets]
+
+    def patches(self, random: np.random.Generator) -> Batch:
+        return self.rows(self.patch_rows(random, BATCH))
 
 
 def _cell_weights(levels: np.ndarray, weights: np.ndarray) -> np.ndarray:

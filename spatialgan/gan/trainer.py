@@ -131,7 +131,9 @@ class Trainer:
             note=note,
         )
         card = self.learner.card.model_copy(update={"arrangement": self.settings.arrangement, "step": self.step})
-        weights = {key: tensor.cpu().numpy().copy() for key, tensor in self.average.state_dict().items()}
+        finished = copy.deepcopy(self.average)
+        self.learner.finish(finished)
+        weights = {key: tensor.cpu().numpy() for key, tensor in finished.state_dict().items()}
         return Sampler(name, NativeNetwork(self.average.architecture, weights), card, record, step=self.step)
 
     def _parts(self) -> nn.Module:

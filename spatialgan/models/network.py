@@ -126,15 +126,17 @@ class CountGenerator(nn.Module):
         above = torch.erfc(quantiles * math.sqrt(0.5)).clamp(min=1e-12).log()
         excess = functional.logsigmoid(cells.occupancy) + math.log(2) - above
         with torch.no_grad():
-            size = self._size(cells, excess.clamp(min=SMALLEST))
-            sample = torch.minimum(
-                self.least + (self._count(size) if self.architecture.whole_numbers else size), self.most
-            )
+            sample = self.amounts(cells, excess.clamp(min=SMALLEST))
             sample *= excess.sign().relu_()
         if not torch.is_grad_enabled():
             return sample, None
         smooth = self._size(cells, functional.softplus(excess, 1 / GATE_SOFTNESS) + SMALLEST)
         return sample, torch.sigmoid(excess / GATE_SOFTNESS) * (self.least + smooth)
+
+    def amounts(self, cells: Cells, excess: Tensor) -> Tensor:
+        """What an occupied cell holds, given a standard exponential variable."""
+        size = self._size(cells, excess)
+        return torch.minimum(self.least + (self._count(size) if self.architecture.whole_numbers else size), self.most)
 
     def _size(self, cells: Cells, excess: Tensor) -> Tensor:
         return self.typical * torch.addcmul(cells.log_size, cells.tail, excess.log()).exp()

@@ -1,0 +1,89 @@
+"""The last touch to a count network that was fitted by likelihood: three moments are matched on the cells that it saw.
+
+A likelihood weighs all cells alike, so it can leave the total a few percent off, and the texture too grainy.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from spatialgan.gan.patches import Patches
+from spatialgan.models.network import CountGenerator
+from spatialgan.models.noise import tile_noise
+
+CELLS, PATCHES = 30_000, 300
+LAGS = (1, 3, 6)
+NODES = 12
+LARGEST_SHIFTS = {"occupancy": 0.3, "size": 0.12, "grain": 1.2}  # of the outputs' biases, which are logs
+
+
+class Calibration:
+    def __init__(self, patches: Patches) -> None:
+        weights = torch.from_numpy(patches.stands_for / patches.stands_for.sum()).float()
+        observed = patches.target.cpu()
+        self.occupied, self.mean = weights @ (observed > 0).float(), weights @ observed
+        # Half of the cells at which the model is evaluated are occupied ones, since its own mean is high there too.
+        chances = patches.stands_for * np.where(observed.sum(1) > 0, 1 + 1 / float(self.occupied.max()), 1)
+        chances /= chances.sum()
+        drawn = np.searchsorted(np.cumsum(chances), (np.arange(CELLS) + 0.5) / CELLS)
+        self.rows, counts = np.unique(drawn.clip(max=len(weights) - 1), return_counts=True)
+        self.shares = weights[self.rows] * torch.from_numpy(counts / CELLS / chances[self.rows]).float()
+        self.patches, self.places = patches, patches.patch_rows(np.random.default_rng(0), PATCHES, by_target=True)
+
+    @torch.no_grad()
+    def apply(self, network: CountGenerator) -> None:
+        planes, bias = network.planes, network.get_parameter("distribution.bias")
+        cells = network.describe(network.hidden(self.patches.rows(self.rows).features))[0]
+        device, shares = bias.device, self.shares.to(bias.device)
+        more = _solved(
+            lambda shift: shares @ torch.sigmoid(cells.occupancy + shift), self.occupied.to(device), "occupancy"
+        )
+        chances = torch.sigmoid(cells.occupancy + more)
+        # Gauss-Laguerre would ring on whole numbers, so the exponential variable is taken at mid-points of its root.
+        roots = (torch.arange(NODES, device=device) + 0.5) * 3 / NODES
+        masses = functional.normalize(roots * torch.exp(-roots.square()), 1, 0)
+
+        def mean(shift: Tensor) -> Tensor:
+            amounts = network.amounts(cells._replace(log_size=cells.log_size + shift), roots.square()[:, None, None])
+            return shares @ (chances * torch.tensordot(masses, amounts, 1))
+
+        bias[:planes] += more
+        bias[planes : 2 * planes] += _solved(mean, self.mean.to(device), "size")
+        network.get_parameter("texture.bias")[0] -= self._coarsening(network)
+
+    def _coarsening(self, network: CountGenerator) -> Tensor:
+        """How much less white noise makes next neighbours as alike, beside farther ones, as they are in the data."""
+        batch = self.patches.rows(self.places)
+        cells, mix = network.describe(network.hidden(batch.features))
+        shape = (PATCHES, network.planes, *self.places.shape[1:])
+        noise = [each.to(mix.device) for each in tile_noise(shape, torch.Generator().manual_seed(0))]
+
+        def smoothness(values: Tensor) -> Tensor:
+            near, *far = (_roughness(values, batch.usable, lag) for lag in LAGS)
+            return torch.log(torch.stack(far).mean() / near).view(1)
+
+        def of_draws(shift: Tensor) -> Tensor:
+            changed = functional.normalize(torch.cat([mix[..., :1] * torch.exp(-shift / 2), mix[..., 1:]], -1), dim=-1)
+            return smoothness(network.values(cells, network.quantiles(changed, noise))[0])
+
+        return _solved(of_draws, smoothness(batch.target), "grain")[0]
+
+
+def _roughness(values: Tensor, usable: Tensor, lag: int) -> Tensor:
+    """The mean step between cells `lag` apart, in (patches, rows, columns, bands)."""
+    steps, pairs = values.new_zeros(()), values.new_zeros(())
+    for cells, counted in ((values, usable), (values.transpose(1, 2), usable.transpose(1, 2))):
+        both = counted[:, lag:] * counted[:, :-lag]
+        steps, pairs = steps + ((cells[:, lag:] - cells[:, :-lag]).abs() * both).sum(), pairs + both.sum()
+    return steps / pairs
+
+
+def _solved(measure: Callable[[Tensor], Tensor], wanted: Tensor, name: str) -> Tensor:
+    """The shift at which a rising measure meets `wanted`, by one secant step within its bounds."""
+    most = LARGEST_SHIFTS[name]
+    here = measure(torch.zeros_like(wanted))
+    bound = most * torch.sign(wanted - here)
+    return (bound * ((wanted - here) / (measure(bound) - here)).clamp(0, 1)).nan_to_num(0)
