@@ -3,6 +3,7 @@
 import re
 import signal
 import sys
+import textwrap
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -79,6 +80,8 @@ def _show_finding(finding: Finding) -> None:
     say(f"\n{finding.severity.capitalize()}, {finding.kind}{of_band}: {finding.summary}")
     lines = {"Size": finding.size, "Cause": finding.cause, "Remedy": finding.remedy}
     say("\n".join(f"  {name}: {text}" for name, text in lines.items() if text))
+    if finding.code:
+        say(textwrap.indent(finding.code, "    "))
 
 
 def show_diagnosis(diagnosis: Diagnosis, in_full: bool) -> None:

@@ -13,6 +13,7 @@ from spatialgan.diagnostics.data_path.fix import DataPathFix, find_fix
 from spatialgan.diagnostics.drawing import draw_ensemble, saved_ensemble
 from spatialgan.diagnostics.ensemble import Ensemble
 from spatialgan.diagnostics.findings import Finding, not_run
+from spatialgan.diagnostics.recipes import code_for
 from spatialgan.diagnostics.remedies import Advice, advise, advise_without_fault
 from spatialgan.diagnostics.scores import Scores, measure_scores
 from spatialgan.diagnostics.suite import CHECKS, assess, ranked
@@ -166,7 +167,9 @@ def _diagnose(
         verdict=verdict_of(conditioning.shape, bool(faults)),
         shape=conditioning.shape,
         findings=tuple(
-            finding.model_copy(update={"cause": words.cause, "remedy": words.remedy})
+            finding.model_copy(
+                update={"cause": words.cause, "remedy": words.remedy, "code": code_for(finding, sampler)}
+            )
             for finding, words in zip(wrong, advice, strict=True)
         ),
         checks=tuple(everything[len(wrong) :]),

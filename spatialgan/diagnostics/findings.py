@@ -102,6 +102,7 @@ class Finding(Result):
     picture: Chart | Image | None = None
     cause: str = ""
     remedy: str = ""
+    code: str = ""  # the lines to change in a pix2pix-style loop, for a model that was not trained here
     explained_by: str | None = None  # the kind of an earlier fault of which this is a consequence
     # For finding the root cause, and not saved:
     repair: float | None = Field(default=None, exclude=True)  # the squared error that undoing it would remove

@@ -83,6 +83,7 @@ class Thresholds(Settings):
     calm_detail: float = 0.1
     spike_size: float = 3.0
     spike_closeness: float = 0.25
+    membership_tolerance: float = 0.05
     # Realism
     blank_share: float = 0.02
     total_tolerance: float = 0.1
