@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `spatialgan --help` does not wait for torch.
 _HOMES = {
+    "Audit": "generation.audit",
     "Card": "models.card",
     "Dataset": "data.dataset",
     "Diagnosis": "diagnostics.diagnosis",
@@ -16,6 +17,7 @@ _HOMES = {
     "Thresholds": "diagnostics.thresholds",
     "Workers": "workflows.executor",
     "assert_healthy": "workflows.triage",
+    "audit": "generation.audit",
     "check": "diagnostics.data.readiness",
     "compare": "workflows.compare",
     "dataset_from_arrays": "data.arrays",
@@ -46,6 +48,8 @@ if TYPE_CHECKING:
     from spatialgan.diagnostics.thresholds import Thresholds as Thresholds
     from spatialgan.errors import SpatialGanError as SpatialGanError
     from spatialgan.gan.loop import train as train
+    from spatialgan.generation.audit import Audit as Audit
+    from spatialgan.generation.audit import audit as audit
     from spatialgan.generation.region import generate as generate
     from spatialgan.models.card import Card as Card
     from spatialgan.models.loading import export as export

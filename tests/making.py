@@ -12,7 +12,8 @@ import torch
 from affine import Affine
 from torch import nn
 
-from spatialgan.data.town import HOUSES_PER_CELL, LEGEND, town
+from spatialgan.data.arrays import dataset_from_arrays
+from spatialgan.data.town import HOUSES_PER_CELL, LEGEND, smooth_field, town
 
 ORIGIN = (500_000, 5_500_000)
 TOWN_CARD = {
@@ -66,6 +67,19 @@ def write_town(folder, target=True):
     covariates = [covariate("landuse", "categorical", legend="landuse_legend.csv"), covariate("road_distance")]
     sections = {"covariates": covariates, "forbidden": {"path": "lake_mask.tif"}}
     return write_toml(folder / "dataset.toml", **sections, **({"target": {"path": "houses.tif"}} if target else {}))
+
+
+def made_counts(kind):
+    """Clumped counts that rise with one covariate: "fractional", "two bands" or "sparse"."""
+    random = np.random.default_rng(50)
+    cause, clumps = (smooth_field(random, (192, 192), width) for width in (4, 1.5))
+    rate = np.exp(0.8 * cause + 0.4 * clumps)
+    counts = {
+        "fractional": lambda: rate * random.gamma(2, 1, rate.shape),
+        "two bands": lambda: random.poisson([rate, 2 * np.sqrt(rate)]),
+        "sparse": lambda: random.poisson(rate / 8),
+    }
+    return dataset_from_arrays({"cause": cause}, counts[kind](), kind="count")
 
 
 def run_command(*arguments, **options):

@@ -11,12 +11,11 @@ from affine import Affine
 
 import spatialgan
 from benchmarks.common import write_country
-from benchmarks.worlds import KINDS, World
 from spatialgan import Workers
 from spatialgan.data.windows import Window
 from spatialgan.errors import OutputError
 from spatialgan.models.encoding import encode
-from tests.making import export_town_process, read_raster, write_raster, write_town
+from tests.making import export_town_process, made_counts, read_raster, write_raster, write_town
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +114,7 @@ def test_external_models_generate_too(town, tmp_path):
 
 
 def test_each_band_gets_its_layers_and_its_points(tmp_path):
-    dataset = World(KINDS["two bands"], 50).dataset
+    dataset = made_counts("two bands")
     run = spatialgan.train(dataset, tmp_path / "run", steps=40)
     counts = made(run.folder, dataset, tmp_path, points=tmp_path / "p.csv")
     assert pd.read_csv(tmp_path / "p.csv").category.value_counts().sort_index().tolist() == counts.sum((1, 2)).tolist()

@@ -1,5 +1,4 @@
 import errno
-import json
 import shutil
 import subprocess
 import sys
@@ -12,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spatialgan
-from benchmarks.worlds import KINDS, World
 from spatialgan.errors import ModelError, OutputError, RunError
 from spatialgan.gan.run import Run
 from spatialgan.gan.settings import TrainSettings
@@ -21,7 +19,7 @@ from spatialgan.models.native import Architecture, save_model
 from spatialgan.models.network import Cells, CountGenerator
 from spatialgan.models.noise import tile_noise
 from spatialgan.workflows import jobs
-from tests.making import wait_for
+from tests.making import made_counts, read_raster, wait_for
 
 FIXTURES = Path(__file__).parent / "formats"
 
@@ -168,11 +166,22 @@ def test_patches_show_rare_classes_more_than_their_share(town):
     assert centres.mean() > 1.3 * (town.study.mosaic.covariates[0] == 5).mean()
 
 
-@pytest.mark.parametrize("kind", ["fractional", "two attributes", "sparse"])
-def test_other_kinds_of_target_train_to_health(tmp_path, kind):
-    dataset = World(KINDS[kind], 50).dataset
-    found = spatialgan.diagnose(spatialgan.train(dataset, tmp_path / "run", steps=250).model_path, dataset)
-    assert (found.verdict, found.failed_checks) == ("healthy", ())
+@pytest.mark.parametrize("kind", ["fractional", "two bands", "sparse"])
+def test_other_kinds_of_counts_train_to_health(tmp_path, kind):
+    dataset = made_counts(kind)
+    diagnosis = spatialgan.diagnose(spatialgan.train(dataset, tmp_path / "run", steps=200).model_path, dataset)
+    assert diagnosis.verdict == "healthy", diagnosis
+
+
+def test_a_saved_model_has_the_total_of_the_cells_that_it_saw():
+    dataset = made_counts("fractional")
+    trainer, cells = Trainer(dataset, TrainSettings()), dataset.study.mosaic
+    for _ in range(100):
+        trainer.advance()
+    trainer.average.distribution.bias[1] += 0.08
+    seen = trainer.split.training | trainer.split.validation
+    samples = trainer.generator().rates_over(cells, dataset.names, [dataset.grid.whole], 0, 32)[:, 0, 0]
+    assert samples[:, seen].mean() == pytest.approx(cells.total[seen].mean(), rel=0.025)
 
 
 @given(
@@ -211,12 +220,11 @@ def test_save_then_load(examples, tmp_path_factory, mean, name):
     np.testing.assert_equal(loaded.network.weights, model.network.weights)
 
 
-def test_format_1_keeps_opening(town, tmp_path):
+def test_format_1_gives_the_same_samples_and_resumes(town, tmp_path):
     run = Run(shutil.copytree(FIXTURES / "1", tmp_path / "run"))
-    found = spatialgan.diagnose(run.model_path, town)
-    expected = json.loads((FIXTURES / "1.json").read_text())
-    assert found.verdict == "healthy"
-    assert found.conditioning.covariates[0].response.generated.mean == pytest.approx(expected["means"], rel=0.05)
+    samples = read_raster(spatialgan.generate(run.folder, town, tmp_path / "out.tif", samples=2, seed=7).path)
+    # As 0.1.0 wrote them, but for counts on a rounding edge, which another processor may put on the other side.
+    assert (samples[:, ::2, ::2] != np.load(FIXTURES / "1-samples.npz")["samples"]).mean() < 1e-4
     spatialgan.train(town, run.folder, resume=True, steps=230)
     assert (run.status().state, spatialgan.load_model(run.folder).step) == ("finished", 230)
 

@@ -287,6 +287,9 @@ def generate(
     zone_totals: Annotated[
         str | None, Option(metavar="COLUMN", help="Make each sample meet this column of the zones exactly.")
     ] = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Also audit the written file, and test it for disclosure.")
+    ] = None,
     card: Card = None,
     factory: Factory = None,
     overwrite: Overwrite = False,
@@ -298,11 +301,17 @@ def generate(
 ) -> None:
     """Write samples over a data set's grid."""
     from spatialgan.cli import terminal
+    from spatialgan.storage import require_new
 
+    dataset = spatialgan.load_dataset(data)
+    if report:
+        if report.suffix.lower() not in (".html", ".htm"):
+            raise OutputError(f"The name for --report must end in .html, unlike {report.name}.")
+        require_new(report, overwrite, [*dataset.files, card, zones])
     with terminal.progress_bar() as progress:
         made = spatialgan.generate(
             model,
-            data,
+            dataset,
             out,
             samples=samples,
             seed=seed,
@@ -311,6 +320,7 @@ def generate(
             total=total,
             zones=zones,
             zone_totals=zone_totals,
+            audit=bool(report),
             card=card,
             factory=factory,
             overwrite=overwrite,
@@ -321,6 +331,10 @@ def generate(
     for remark in made.notes:
         terminal.note(remark)
     terminal.say(f"Wrote {len(made.bands):,} layer(s) to {made.path}. {made.summary}")
+    if report and made.audit:
+        spatialgan.write_report(made.audit, dataset, report, overwrite=overwrite, command=_this_command())
+        terminal.say(f"{made.audit.finding} See {report}.")
+        raise typer.Exit(1 if made.audit.faults else 0)
 
 
 @commands.command()

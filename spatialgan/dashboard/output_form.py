@@ -13,6 +13,7 @@ from spatialgan.dashboard.workspace import Entry
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.targets import Target
 from spatialgan.generation.region import generate
+from spatialgan.report.document import write_report
 from spatialgan.workflows.quota import in_words
 
 FORMATS = {"GeoTIFF": "samples.tif", "netCDF": "samples.nc"}
@@ -36,6 +37,7 @@ def output_form(path: Path, dataset: Dataset, target: Target, seed: int) -> None
             "Samples", "samples", 1 + summary, limits.SAMPLES, 32 if summary else 1, width=130
         )
         points, total = _for_counts(summary) if target.kind == "count" else (None, None)
+        audited = not summary and st.checkbox("Audit", help="Also write a report that tests the file for disclosure.")
         pressed = st.button("Generate", type="primary")
     if not pressed:
         return
@@ -49,11 +51,15 @@ def output_form(path: Path, dataset: Dataset, target: Target, seed: int) -> None
             points=entry.path / points if points else None,
             quantiles=QUANTILES if summary else None,
             total=total,
+            audit=audited,
             factory=results.factory(),
             progress=here.workspace.quota.guarding(progress),
         )
+        if made.audit:
+            write_report(made.audit, dataset, entry.path / "audit.html")
         here.workspace.quota.require_room()
         what = f"{'Mean and quantiles of ' * summary}{samples} sample{'s' * (samples > 1)}, seed {seed}."
+        what += f" {made.audit.finding}" if made.audit else ""
         entry.update(details={"model": here.model, "words": f"{what} {made.summary}", "notes": made.notes})
 
 

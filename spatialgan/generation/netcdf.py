@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,6 @@ import numpy as np
 import pyproj
 import xarray as xr
 
-import spatialgan
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.readers.base import Coordinate
 from spatialgan.data.targets import Categorical
@@ -100,7 +100,7 @@ def _frame(dataset: Dataset, axes: dict[str, Coordinate]) -> xr.Dataset:
         for name, values, attributes in axes.values()
         if values is not None
     }
-    about = {"Conventions": "CF-1.11", "source": f"spatialgan {spatialgan.__version__}"}
+    about = {"Conventions": "CF-1.11", "source": f"spatialgan {version('spatialgan')}"}
     frame = xr.Dataset(coords=coordinates, attrs=about | {"comment": "Generated samples, not observations."})
     if grid.crs and scenes_share_place(dataset):
         mapping = pyproj.CRS.from_wkt(grid.crs.to_wkt()).to_cf()

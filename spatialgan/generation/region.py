@@ -14,18 +14,21 @@ from spatialgan.data.targets import Categorical, Count, TargetKind
 from spatialgan.data.windows import Window
 from spatialgan.diagnostics.novelty import describe_novelty
 from spatialgan.errors import DataError
+from spatialgan.generation.audit import Audit
+from spatialgan.generation.audit import audit as audit_file
 from spatialgan.generation.files import Writer, scenes_share_place
 from spatialgan.generation.geotiff import geotiff_writer
 from spatialgan.generation.output import output_of
 from spatialgan.generation.request import Request
 from spatialgan.generation.sampling import SQUARE, Account, WindowJob
 from spatialgan.generation.totals import Tally, deal_out, listed
-from spatialgan.models.loading import CardLike, ModelLike, load_model
+from spatialgan.generation.zones import read_zones
+from spatialgan.models.loading import CardLike, ModelLike
 from spatialgan.models.sampler import Sampler
 from spatialgan.records import Progress, Result, no_progress
 from spatialgan.storage import remove_abandoned
 from spatialgan.workflows.executor import Workers
-from spatialgan.workflows.guessing import settled
+from spatialgan.workflows.guessing import fitted_model, settled
 
 WINDOW_VALUES = 2**22
 VALUES_A_SECOND = 25e6  # a guess: cells times input channels, with each sample counting as two more
@@ -42,6 +45,7 @@ class Generation(Result):
     notes: tuple[str, ...]
     kind: TargetKind = "count"
     cells: int = 0  # that hold a value, over all scenes and bands
+    audit: Audit | None = None  # if it was asked for
 
     @property
     def summary(self) -> str:
@@ -65,6 +69,7 @@ def generate(
     total: float | None = None,
     zones: str | Path | None = None,
     zone_totals: str | None = None,
+    audit: bool = False,
     card: CardLike | None = None,
     factory: str | None = None,
     overwrite: bool = False,
@@ -75,6 +80,7 @@ def generate(
     """Write samples on the data set's grid to a .tif or .nc file or, given `quantiles`, their mean and those.
 
     Each sample of counts can be made to meet a `total`, or the column `zone_totals` of the polygons in `zones`.
+    With `audit`, the file is then read back and tested; `write_report` takes the result's `audit`.
     """
     request = Request.checked(
         out=out,
@@ -86,8 +92,10 @@ def generate(
         total=total,
         zone_totals=zone_totals,
         window=window,
+        audit=audit,
     )
-    data, sampler = load_dataset(dataset), load_model(model, card, factory)
+    data = load_dataset(dataset)
+    sampler = fitted_model(model, data, card, factory)
     request.require_new(overwrite, [*data.files, *sampler.files])
     sampler.require_fit(data)
     sampler = settled(sampler, data)
@@ -117,7 +125,9 @@ def generate(
                 write(*place, members)
         if not account.area:
             raise DataError("No cell of the region has data in every covariate; check that the files overlap.")
+    rules: dict[str, Any] = request.model_dump(include={"points", "total", "zones", "zone_totals", "seed"})
     return Generation(
+        audit=audit_file(request.out, data, sampler, **rules, progress=progress) if audit else None,
         path=str(request.out),
         points=str(request.points) if request.points else None,
         bands=job.output.layer_names(data.scenes),
@@ -133,8 +143,6 @@ def _job(request: Request, sampler: Sampler, dataset: Dataset, factory: str | No
     request.require_suits(output.target)
     zones = None
     if request.zones:
-        from spatialgan.generation.zones import read_zones
-
         zones = read_zones(request.zones, request.zone_totals, dataset)
     rounds = not output.whole_numbers and bool(request.points or request.zone_totals)
     output = replace(
@@ -144,7 +152,7 @@ def _job(request: Request, sampler: Sampler, dataset: Dataset, factory: str | No
         whole_numbers=output.whole_numbers or rounds,
         largest=np.inf if request.has_totals or rounds else output.largest,
     )
-    return WindowJob(sampler, factory, dataset, output, request.seed, zones, rounds)
+    return WindowJob(sampler, factory, dataset, output, request.seed, zones if request.zone_totals else None, rounds)
 
 
 def _places(job: WindowJob, sampler: Sampler, side: int | None) -> list[Place]:
@@ -191,6 +199,8 @@ def _shares(
 
 def _notes(sampler: Sampler, job: WindowJob, account: Account) -> list[str]:
     notes = describe_novelty(sampler.card, job.dataset, account.novelty, account.area, exact=True)
+    if sampler.guess:
+        notes.append("The model has no card, so it was run under one that was guessed from the data; check that card.")
     if not scenes_share_place(job.dataset):
         notes.append(
             "The scenes lie in different places, so the file is not georeferenced; each keeps its tile's name."

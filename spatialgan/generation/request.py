@@ -28,6 +28,7 @@ class Request(Settings):
     total: float | None = Field(gt=0, lt=LARGEST_TOTAL)
     zone_totals: str | None
     window: int | None = Field(ge=1)
+    audit: bool
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
@@ -36,8 +37,10 @@ class Request(Settings):
                 raise ValueError(f"The name for --{name} must end in {' or '.join(suffixes)}, unlike {path.name}")
         if self.quantiles is not None and (self.points or self.samples < 2):
             raise ValueError("A summary needs several samples, and has no points")
-        if bool(self.zones) != bool(self.zone_totals):
-            raise ValueError("Give --zones FILE together with --zone-totals COLUMN")
+        if self.quantiles is not None and self.audit:
+            raise ValueError("A report audits samples, so it cannot go with a mean or quantiles")
+        if bool(self.zones) != bool(self.zone_totals) and not (self.zones and self.audit):
+            raise ValueError("Give --zones FILE together with --zone-totals COLUMN, or with --report")
         if self.total and self.zone_totals:
             raise ValueError("Give one total or totals by zone, not both")
         return self

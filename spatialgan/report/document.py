@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from spatialgan.data.samples import open_samples
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.preview import preview_map, preview_saved
 from spatialgan.diagnostics.verdicts import labelled
+from spatialgan.generation.audit import Audit
 from spatialgan.models.external import GUESSED
 from spatialgan.models.sampler import Sampler
 from spatialgan.plots import tables
@@ -25,6 +26,7 @@ from spatialgan.plots.style import toolbar
 from spatialgan.report import findings, model, several
 from spatialgan.report.blocks import Block, Bullets, Figure, Heading, Paragraph
 from spatialgan.report.closing import closing
+from spatialgan.report.release import about_release
 from spatialgan.report.subject import Subject
 from spatialgan.report.templates import TEMPLATES, table
 from spatialgan.storage import require_new, write_whole
@@ -33,7 +35,7 @@ from spatialgan.workflows.guessing import fitted_model
 from spatialgan.workflows.history import model_name, model_names, short_names
 from spatialgan.workflows.triage import Triage
 
-Reportable = Diagnosis | Comparison | Triage
+Reportable = Diagnosis | Comparison | Triage | Audit
 DETAILED_MODELS = 12
 
 
@@ -128,6 +130,10 @@ def report_html(
     def subject_of(diagnosis: Diagnosis) -> Subject:
         return _subject(diagnosis, dataset, observed_maps, generator, factory)
 
+    if isinstance(result, Audit):
+        return _page(
+            f"Audit of {result.file} on {dataset.name}", result.finding, about_release(result, dataset, command)
+        )
     if isinstance(result, Triage) and len(result.diagnoses) == 1:
         result = result.diagnoses[0]
     if isinstance(result, Diagnosis):
@@ -153,10 +159,14 @@ def report_html(
     ]
     options = ["--data", Path(dataset.source).name or "DATASET", "--seed", str(diagnoses[0].seed if diagnoses else 0)]
     command = command or shlex.join(["spatialgan", "diagnose", *files, *options])
+    return _page(f"{title} on {dataset.name}", headline, [*blocks, *closing(diagnoses, dataset, command)])
+
+
+def _page(title: str, headline: str, blocks: Iterable[Block]) -> str:
     return TEMPLATES.get_template("report.html").render(
-        title=f"{title} on {dataset.name}",
+        title=title,
         headline=headline,
-        blocks=[*blocks, *closing(diagnoses, dataset, command)],
+        blocks=list(blocks),
         as_json=_as_json,
         plotly=get_plotlyjs(),
         theme={"layout": plotly.io.templates["plotly_white"].layout.to_plotly_json()},
@@ -166,7 +176,7 @@ def report_html(
 def write_report(
     result: Reportable, dataset: DatasetLike, path: str | Path, *, overwrite: bool = False, **options: Any
 ) -> Path:
-    """Save a diagnosis, triage or comparison as one HTML file that opens offline and prints to PDF.
+    """Save a diagnosis, triage, comparison or audit as one HTML file that opens offline and prints to PDF.
 
     Maps of the observed data go in only with `observed_maps=True`. `name` is for the title, and `before` is the
     diagnosis of the model that this one was meant to mend. For the maps of a live module, pass it as `generator`,

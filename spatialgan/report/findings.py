@@ -10,7 +10,7 @@ from spatialgan.plots.curves import response_figure
 from spatialgan.plots.findings import as_curve, picture_figure
 from spatialgan.plots.maps import close_up, forbidden_map, trespassing
 from spatialgan.plots.tables import subject_of
-from spatialgan.report.blocks import Beside, Block, Figure, Fold, Heading, Paragraph
+from spatialgan.report.blocks import Beside, Block, Command, Figure, Fold, Heading, Paragraph
 from spatialgan.report.subject import Subject
 
 SEEN_IN_A_SAMPLE = ("blank", "tile-normalised", "tile-edges", "nodata-edges", "checkerboard")
@@ -33,7 +33,8 @@ def _words(finding: Finding) -> list[Block]:
     parts = {"": opening(finding.summary)[1], "Size.": f"{finding.size}." if is_new else ""}
     if not finding.explained_by:  # a consequence goes when its cause does
         parts |= {"Cause.": finding.cause, "Remedy.": finding.remedy}
-    return [Paragraph(text, lead) for lead, text in parts.items() if text]
+    code: list[Block] = [Command(finding.code)] if finding.code and not finding.explained_by else []
+    return [*(Paragraph(text, lead) for lead, text in parts.items() if text), *code]
 
 
 def _trespass(subject: Subject, key: str) -> Figure | None:
@@ -93,6 +94,10 @@ def root_cause(subject: Subject, controls: Sequence[Block] = (), key: str = "fin
     return _beside([Paragraph(leading.evidence, f"{leading.name}."), *words], curve)
 
 
+def in_full(subject: Subject, finding: Finding, key: str) -> list[Block]:
+    return _beside([Paragraph(opening(finding.summary)[0]), *_words(finding)], _picture(subject, finding, key))
+
+
 def _folded(subject: Subject, finding: Finding, key: str) -> Fold:
     title = f"{subject_of(finding)}: {opening(finding.summary)[0]}"
     return Fold(title, key, lambda: _beside(_words(finding), _picture(subject, finding, key)))
@@ -107,8 +112,7 @@ def other_findings(subject: Subject) -> Iterator[Block]:
         key, before = f"finding-{number}", findings[number - 1] if number else None
         if finding.is_fault and not finding.explained_by:
             yield Heading(f"Another fault: {subject_of(finding)}")
-            words = [Paragraph(opening(finding.summary)[0]), *_words(finding)]
-            yield from _beside(words, _picture(subject, finding, key))
+            yield from in_full(subject, finding, key)
             continue
         if finding.is_fault and before and not before.explained_by:
             yield Paragraph("", "This also explains:")
