@@ -166,10 +166,10 @@ def test_patches_show_rare_classes_more_than_their_share(town):
     assert centres.mean() > 1.3 * (town.study.mosaic.covariates[0] == 5).mean()
 
 
-@pytest.mark.parametrize("kind", ["fractional", "two bands", "sparse"])
-def test_other_kinds_of_counts_train_to_health(tmp_path, kind):
+@pytest.mark.parametrize(("kind", "steps"), [("fractional", 200), ("two bands", 500), ("sparse", 200)])
+def test_other_kinds_of_counts_train_to_health(tmp_path, kind, steps):
     dataset = made_counts(kind)
-    diagnosis = spatialgan.diagnose(spatialgan.train(dataset, tmp_path / "run", steps=200).model_path, dataset)
+    diagnosis = spatialgan.diagnose(spatialgan.train(dataset, tmp_path / "run", steps=steps).model_path, dataset)
     assert diagnosis.verdict == "healthy", diagnosis
 
 
@@ -198,6 +198,15 @@ def test_samples_follow_the_likelihood_that_is_fitted(occupancy, log_size, tail,
         values = torch.tensor([0, *range(int(least), 20)], dtype=torch.float32)[:, None]
         chances = torch.exp(-network.surprise(Cells(*(part.expand_as(values) for part in cells)), values))
     np.testing.assert_allclose((samples == values.T).float().mean(0), chances[:, 0], atol=1e-3)
+
+
+@given(seed=st.integers(0, 99), tail=st.floats(0.4, 1.5))
+def test_fractions_follow_the_likelihood_that_is_fitted(seed, tail):
+    network = CountGenerator(Architecture(indicators=[True], whole_numbers=False, least=[0], typical=[4], most=[1e9]))
+    cells, excess = Cells(torch.zeros(1), torch.zeros(1), torch.tensor([tail])), torch.logspace(-3, 1, 30)[:, None]
+    with torch.no_grad():
+        network.heaping.uniform_(-0.5, 0.5, generator=torch.Generator().manual_seed(seed))
+        np.testing.assert_allclose(network.hazards(cells, network.amounts(cells, excess))[0], excess, rtol=1e-3)
 
 
 def test_noise_fields_have_unit_variance_in_every_cell():

@@ -9,7 +9,7 @@ from spatialgan.models.encoding import TRANSFORMS
 from spatialgan.models.native import Architecture
 
 TILE = 64
-HEADROOM = 4  # no generated value passes this multiple of the largest observed one
+HEADROOM = 2  # no generated value passes this multiple of the largest observed one
 AREA_VARIATION = 1.02
 
 

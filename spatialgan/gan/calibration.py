@@ -69,7 +69,7 @@ class Calibration:
             changed = functional.normalize(torch.cat([mix[..., :1] * torch.exp(-shift / 2), mix[..., 1:]], -1), dim=-1)
             return smoothness(network.values(cells, network.quantiles(changed, noise))[0])
 
-        return _solved(of_draws, smoothness(batch.target), "grain")[0]
+        return _solved(of_draws, smoothness(batch.target), "grain", doubt=0.03)[0]
 
 
 def _roughness(values: Tensor, usable: Tensor, lag: int) -> Tensor:
@@ -81,9 +81,13 @@ def _roughness(values: Tensor, usable: Tensor, lag: int) -> Tensor:
     return steps / pairs
 
 
-def _solved(measure: Callable[[Tensor], Tensor], wanted: Tensor, name: str) -> Tensor:
-    """The shift at which a rising measure meets `wanted`, by one secant step within its bounds."""
+def _solved(measure: Callable[[Tensor], Tensor], wanted: Tensor, name: str, doubt: float = 0.0) -> Tensor:
+    """The shift at which a rising measure meets `wanted`, by one secant step within its bounds.
+
+    A measure that moves by less than its `doubt` is not chased.
+    """
     most = LARGEST_SHIFTS[name]
     here = measure(torch.zeros_like(wanted))
     bound = most * torch.sign(wanted - here)
-    return (bound * ((wanted - here) / (measure(bound) - here)).clamp(0, 1)).nan_to_num(0)
+    effect = measure(bound) - here
+    return (bound * ((wanted - here) * effect / (effect.square() + doubt**2)).clamp(0, 1)).nan_to_num(0)

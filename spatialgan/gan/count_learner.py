@@ -19,6 +19,7 @@ from spatialgan.models.noise import tile_noise
 
 RATE, WEIGHT_DECAY = 1e-2, 0.3
 JITTER_PER_CHANNEL, MOST_JITTER = 40.0, 0.5
+FIRST_TEXTURE = (0.0, -0.7, -2.0, -3.0)  # log shares of the noise fields
 VALIDATION_CELLS = 20_000
 
 
@@ -45,6 +46,8 @@ class CountLearner:
     def prepare(self) -> None:
         occupied = (self.patches.target[self.patches.training_rows] > 0).float().mean(0)
         self.network.distribution.bias[: len(occupied)] = torch.logit(occupied, 1e-4)
+        if self._calibration:  # a likelihood is slow to take wide noise away, and quick to add it
+            self.network.get_parameter("texture.bias").copy_(torch.tensor(FIRST_TEXTURE))
         if not self.conditional:
             self.network.first.weight.zero_()  # its features are all 0 in training, so it stays 0
 

@@ -21,6 +21,7 @@ GATE_SOFTNESS = 0.25
 SMALLEST = 1e-4
 STRIP_VALUES = 2**19  # a large window's features are joined a strip at a time, to stay in the cache
 HEAPED_COUNTS = 12  # the smallest counts each get a learned width, since real counts pile up on some values
+BENDS = (-9, -6, -4.5, -3.2, -2.2, -1.4, -0.7, 0, 0.5, 1, 1.4, 1.8, 3)  # logs of a standard exponential variable
 
 
 class Cells(NamedTuple):
@@ -139,7 +140,20 @@ class CountGenerator(nn.Module):
         return torch.minimum(self.least + (self._count(size) if self.architecture.whole_numbers else size), self.most)
 
     def _size(self, cells: Cells, excess: Tensor) -> Tensor:
-        return self.typical * torch.addcmul(cells.log_size, cells.tail, excess.log()).exp()
+        return self.typical * torch.addcmul(cells.log_size, cells.tail, self._bent(excess.log())).exp()
+
+    def _bent(self, logs: Tensor, back: bool = False) -> Tensor:
+        """Fractions do not heap. For them `heaping` holds log slopes, which bend the Weibull to the data's shape."""
+        if self.architecture.whole_numbers:
+            return logs
+        slopes, knots = self.heaping.clamp(-3, 3).T, logs.new_tensor(BENDS)[:, None]
+        if back:
+            reached = functional.pad((slopes.exp() * knots.diff(dim=0)).cumsum(0), (0, 0, 1, 0))
+            slopes, knots = -slopes, reached - reached[BENDS.index(0)]
+        bent = logs
+        for extra, low, high in zip(slopes.expm1(), knots[:-1], knots[1:], strict=True):
+            bent = torch.addcmul(bent, extra, logs.clamp(low, high) - torch.zeros_like(low).clamp(low, high))
+        return bent
 
     def _edges(self) -> Tensor:
         """(bands, counts): the size at which each count above the least begins."""
@@ -165,6 +179,7 @@ class CountGenerator(nn.Module):
             # Narrow bins, so that a pile of equal values cannot score without bound.
             bounds = torch.stack([size, 1.02 * size + SMALLEST * self.typical])
         power = (torch.log((bounds / self.typical).clamp(min=1e-12)) - cells.log_size) / cells.tail
+        power = self._bent(power, back=True)
         # Linear past e^3, so that one outlier cannot blow up a step.
         reaching, passing = power.clamp(-30, 3).exp() * (1 + (power - 3).relu())
         return reaching * (size > 0), passing
