@@ -17,7 +17,7 @@ from spatialgan.gan.split import Split
 from spatialgan.models.network import CountGenerator
 from spatialgan.models.noise import tile_noise
 
-RATE, WEIGHT_DECAY = 1e-2, 0.3
+RATE, WEIGHT_DECAY = 1e-2, 0.55
 JITTER_PER_CHANNEL, MOST_JITTER = 40.0, 0.5
 FIRST_TEXTURE = (0.0, -0.7, -2.0, -3.0)  # log shares of the noise fields
 VALIDATION_CELLS = 20_000
@@ -52,7 +52,8 @@ class CountLearner:
             self.network.first.weight.zero_()  # its features are all 0 in training, so it stays 0
 
     def optimisers(self, body: list[nn.Parameter], texture: list[nn.Parameter]) -> tuple[Optimiser, Optimiser]:
-        return Optimiser(body, RATE, steady=100, momentum=0.9, decay=WEIGHT_DECAY), Optimiser(texture, RATE)
+        of_body = Optimiser(body, RATE, steady=100, momentum=0.9, decay=WEIGHT_DECAY, spared=self.network.heaping)
+        return of_body, Optimiser(texture, RATE)
 
     def forge(self, random: np.random.Generator, noise: torch.Generator) -> Forgery:
         """Real counts forward, and the gradient of their smooth stand-in backward."""

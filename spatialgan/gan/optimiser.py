@@ -29,10 +29,12 @@ class Optimiser(nn.Module):
         momentum: float = 0.0,
         decay: float = 0.0,
         orthogonal: bool = False,
+        spared: nn.Parameter | None = None,  # from the decay
     ) -> None:
         super().__init__()
         self.weights = list(weights)
         self.rate, self.steady, self.momentum, self.decay = rate, steady, momentum, decay
+        self.spared = [index for index, each in enumerate(self.weights) if each is spared]
         self.kernels = [index for index, each in enumerate(self.weights) if orthogonal and each.shape[2:] == (3, 3)]
         for index, each in enumerate(self.weights):
             self.register_buffer(f"mean_{index}", torch.zeros_like(each))
@@ -49,6 +51,8 @@ class Optimiser(nn.Module):
             change = _orthogonalised(gradient.lerp(mean.lerp_(gradient, 1 - self.momentum), self.momentum).flatten(1))
             size = ORTHOGONAL_SIZE * math.sqrt(max(change.shape))
             self.weights[index].mul_(1 - rate * self.decay).sub_(change.view_as(mean), alpha=rate * size)
+        for index in (index for index in self.spared if index in moved):
+            self.weights[index].div_(1 - rate * self.decay)  # which AdamW then undoes
         means, squares, counts = (
             [getattr(self, f"{name}_{index}") for index in moved] for name in ("mean", "square", "count")
         )
