@@ -22,6 +22,7 @@ from benchmarks.pix2pix import PatchGan, ResNet
 from spatialgan import Card
 from spatialgan.data.scene import Scene
 from spatialgan.errors import ModelError, NotAGeneratorError
+from spatialgan.models.adapters import sandbox
 from spatialgan.models.adapters.onnx_graph import OnnxGraph
 from spatialgan.models.adapters.pix2pix import Pix2Pix
 from spatialgan.models.adapters.weights import read_checkpoint
@@ -142,6 +143,17 @@ def test_one_process_serves_file_after_file_and_each_gives_its_own_output(tmp_pa
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the limit is only set on Linux")
+def test_a_triage_does_not_start_a_process_for_each_file(tmp_path, town, monkeypatch):
+    started = []
+    start = sandbox._Child
+    monkeypatch.setattr(sandbox, "_Child", lambda: started.append(start()) or started[-1])
+    paths = [export_town_process(tmp_path / f"{number}.onnx") for number in range(3)]
+    assert [each.verdict for each in spatialgan.triage(paths, town, workers=spatialgan.Workers(1)).diagnoses] == [
+        "healthy"
+    ] * 3
+    assert len(started) <= 1
+
+
 def test_the_sandbox_starts_under_a_hard_limit_on_memory(tmp_path):
     path = export_town_process(tmp_path / "g.onnx")
     script = "import sys, spatialgan; print(spatialgan.load_model(sys.argv[1]).card.channels)"

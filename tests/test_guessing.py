@@ -101,6 +101,17 @@ def test_an_output_that_adds_nothing_is_not_taken_for_a_residual():
     assert not guess.card.output.residual_of
 
 
+def test_pictures_are_taken_as_bytes_even_where_they_do_not_span_them():
+    picture = (127 + 120 * np.tanh(np.stack([A, B, A - B], 1))).round()
+    target = (picture[:, ::-1] + RANDOM.integers(-3, 4, picture.shape)).astype(float)
+    dataset = spatialgan.dataset_from_arrays({"photo": picture}, target, kind="continuous")
+    card = fitted_model(lambda x: x.flip(1).clamp(-1, 1), dataset).card
+    assert [(spec.covariate, spec.mean, spec.std) for spec in card.inputs] == [
+        (f"photo_{band}", 127.5, 127.5) for band in "123"
+    ]
+    assert (card.output.scale, card.output.offset) == (127.5, 127.5)
+
+
 def test_classes_in_and_out():
     soil, legend = np.digitize(A, [-0.5, 0.5]) * 10 + 10, {10: "sand", 20: "loam", 30: "clay"}
     truth = np.where(soil == 10, 7, np.where(B > 0, 8, 9))

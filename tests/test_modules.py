@@ -2,6 +2,7 @@
 
 import copy
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,10 +11,12 @@ from torch import nn
 
 import spatialgan
 from spatialgan.data.scene import Scene
+from spatialgan.diagnostics import suite
 from spatialgan.errors import ModelError
 from spatialgan.models.adapters.factory import FactoryModel
 from spatialgan.models.adapters.inputs import named_as_noise
 from spatialgan.models.adapters.weights import Checkpoint
+from tests.making import TOWN_CARD, TownProcess
 
 CARD = {"tile": 16, "inputs": [{"covariate": "a"}]}
 NAMES = ["a", "b", "c"]
@@ -226,3 +229,46 @@ def test_a_function_of_a_module_with_dropout_is_exported(tmp_path):
     wanted = 2 * rates(module, card, 30)
     assert np.corrcoef(exported.mean(0).ravel(), wanted.mean(0).ravel())[0, 1] > 0.9
     assert exported.std(0).mean() == pytest.approx(wanted.std(0).mean(), rel=0.1)
+
+
+def test_the_wrong_mode_is_the_root_cause(town):
+    class Normed(TownProcess):
+        def __init__(self):
+            super().__init__()
+            self.norm = nn.BatchNorm2d(6, eps=2**-10)
+            self.norm.running_mean.fill_(0.25)
+            self.norm.running_var.fill_(0.25 - 2**-10)
+
+        def forward(self, condition, noise):
+            return super().forward(self.norm(condition) / 2 + 0.25, noise)
+
+    diagnosis = spatialgan.diagnose(Normed(), town, TOWN_CARD)
+    assert "train mode" in diagnosis.assumptions[0]
+    assert diagnosis.findings[0].kind == "data-path"
+    assert (diagnosis.data_path_fix.card.mode, diagnosis.data_path_fix.verdict) == ("eval", "healthy")
+
+
+def test_remedies_fit_the_family_that_the_card_names(town):
+    remedy = spatialgan.diagnose(TownProcess(use=0), town, TOWN_CARD | {"family": "diffusion"}).advice.remedy
+    assert "guidance" in remedy and "discriminator" not in remedy
+
+
+def test_a_blow_up_beside_cells_with_no_data_is_named(town):
+    def fragile(condition, noise):
+        gaps = nn.functional.max_pool2d(1 - condition[:, :5].sum(1, keepdim=True), 3, 1, 1)
+        return TownProcess()(condition, noise) * (1 + 30 * gaps)
+
+    scene = town.study.mosaic
+    landuse, roads = scene.covariates.copy()
+    landuse[20::40, :] = np.nan
+    holed = spatialgan.dataset_from_arrays(
+        {"landuse": landuse, "road_distance": roads}, scene.total, legends={"landuse": {}}
+    )
+    assert spatialgan.diagnose(fragile, holed, TOWN_CARD).findings[0].kind == "nodata-edges"
+
+
+def test_a_diagnostic_that_raises_is_reported_as_not_run(town, monkeypatch):
+    monkeypatch.setitem(suite.DIAGNOSTICS, "copying", replace(suite.DIAGNOSTICS["copying"], measure=lambda _: 1 / 0))
+    diagnosis = spatialgan.diagnose(TownProcess(use=0), town, TOWN_CARD)
+    assert diagnosis.verdict == "flat"
+    assert "could not be run" in next(check.summary for check in diagnosis.checks if check.kind == "copying")

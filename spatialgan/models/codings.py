@@ -15,6 +15,7 @@ from spatialgan.models.encoding import TRANSFORMS, covariate_index
 MOST_VALUES = 200_000  # enough to settle a mean or a range
 RANGE_VALUES = 10_000
 OVERSHOOT = 0.5  # a network without a final activation leaves its range by about this much
+BRIGHT = 160  # bytes that reach this are likely a picture, whose usual scaling comes first
 ZERO_CELSIUS = 273.15
 BYTE_RANGES = {"-1..1": (127.5, 127.5), "0..1": (255.0, 0.0)}  # the unit and the origin
 NAMES = {"none": "", "log1p": "log(1 + value), ", "log": "log(value), ", "sqrt": "the square root, "}
@@ -30,6 +31,14 @@ def scalings(values: np.ndarray) -> Iterator[tuple[str, np.ndarray, np.ndarray, 
     """For (bands, cells): words, the unit and the origin of each band's coded values, and the range that they have."""
     low, high, one = values.min(1), values.max(1), np.ones(len(values))
     span = np.where(high > low, high - low, 1)
+    is_bytes = low.min() >= 0 and 1 < high.max() <= 255 and (values == values.round()).all()
+    of_bytes = [
+        (f"0..255 scaled to {words}", unit * one, origin * one, (-origin / unit, 1.0))
+        for words, (unit, origin) in BYTE_RANGES.items()
+        if is_bytes
+    ]
+    is_picture = high.max() >= BRIGHT
+    yield from of_bytes if is_picture else ()
     yield "standardised", np.where(high > low, values.std(1), 1), values.mean(1), None
     yield "unscaled", one, 0 * one, None
     yield "scaled to 0..1", span, low, (0, 1)
@@ -39,9 +48,7 @@ def scalings(values: np.ndarray) -> Iterator[tuple[str, np.ndarray, np.ndarray, 
     if (power := 10.0 ** np.ceil(np.log10(np.abs(values).max() + 1e-30))) >= 100:
         for divisor in (power, power / 10):
             yield f"divided by {divisor:,.0f}", divisor * one, 0 * one, None
-    if low.min() >= 0 and 1 < high.max() <= 255 and (values == values.round()).all():
-        for words, (unit, origin) in BYTE_RANGES.items():
-            yield f"0..255 scaled to {words}", unit * one, origin * one, (-origin / unit, 1)
+    yield from () if is_picture else of_bytes
 
 
 def usual_transforms(values: np.ndarray) -> list[Transform]:

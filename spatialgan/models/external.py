@@ -27,6 +27,8 @@ class Source(Protocol):
 
     def bind(self, card: Card) -> Bound: ...
 
+    def close(self) -> None: ...
+
 
 @dataclass(frozen=True)
 class ExternalNetwork:

@@ -100,6 +100,11 @@ class Sampler:
         """Whether its file leaves parts of the architecture unsaid."""
         return isinstance(self.network, ExternalNetwork) and self.network.source.about.open_choices
 
+    def close(self) -> None:
+        """Hand an external file's process to the next file now, not when garbage is next collected."""
+        if isinstance(self.network, ExternalNetwork):
+            self.network.source.close()
+
     def with_card(self, card: Card) -> "Sampler":
         """The same weights under another card."""
         if isinstance(self.network, ExternalNetwork):

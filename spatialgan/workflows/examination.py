@@ -1,6 +1,7 @@
 """From files to diagnoses, through the cache."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -111,13 +112,7 @@ class Examination:
             return diagnosis.model_copy(update={"model": str(path), "step": step_in_name(path)})
         progress(0.0, "Loading the model")
         try:
-            sampler = (
-                load(path)
-                if load
-                else fitted_model(
-                    path, dataset, self.card, self.factory, self.confined, progress, self.thresholds.seconds
-                )
-            )
+            sampler = load(path) if load else self._load(path, dataset, progress)
         except NotAGeneratorError as error:
             return PassedOver(model=str(path), reason=str(error))
         except MissingCardError as error:
@@ -125,7 +120,11 @@ class Examination:
             return broken(str(path), dataset, error, step=step_in_name(path), draft_card=draft)
         except ModelError as error:
             return broken(str(path), dataset, error, step=step_in_name(path))
-        return diagnose_fitted(sampler, dataset, self.seed, self.thresholds, progress, on_shape)
+        with nullcontext() if load else closing(sampler):
+            return diagnose_fitted(sampler, dataset, self.seed, self.thresholds, progress, on_shape)
+
+    def _load(self, path: Path, dataset: Dataset, progress: Progress) -> Sampler:
+        return fitted_model(path, dataset, self.card, self.factory, self.confined, progress, self.thresholds.seconds)
 
     def remember(self, path: Path, key: str | None, result: Diagnosis | PassedOver) -> None:
         """`key` is from before the measuring, since training may have replaced the file meanwhile."""

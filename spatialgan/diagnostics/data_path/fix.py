@@ -225,7 +225,7 @@ def _outcome(
     left = f"it is {fix.verdict}" + (f", still with faults: {', '.join(fix.remaining)}" if fix.remaining else "")
     summary = (
         f"{'Likely the' if fix.remaining else 'The'} card does not match how the network was trained. "
-        f"With {fix.words.replace(': ', ' ', 1)}, {left}."
+        f"With {'the model ' * fix.words.startswith('run ')}{fix.words.replace(': ', ' ', 1)}, {left}."
     )
     summary += f" The data cannot tell that from: {'; '.join(fix.alternatives)}." * bool(ties)
     summary += "".join(f" It cannot tell apart the positions of {', '.join(group)}." for group in fix.interchangeable)

@@ -33,6 +33,9 @@ class LiveModel:
         first = next((layer.in_channels for layer in layers if isinstance(layer, nn.Conv2d)), None)
         self.about = About(kind=kind, ports=ports, step=step, first_layer=first)
 
+    def close(self) -> None:
+        """The module is the user's, and stays as it is."""
+
     def bind(self, card: Card) -> Runner:
         try:
             callee = Callee(self.model, card)

@@ -123,13 +123,16 @@ class Sandbox:
     def __init__(self, path: Path, factory: str | None = None) -> None:
         # A factory's code may have been edited since it was imported.
         self._child = _child(fresh=bool(factory))
-        self.close = weakref.finalize(self, self._child.release, reusable=not factory)
+        self._release = weakref.finalize(self, self._child.release, reusable=not factory)
         threads = int(os.environ.get("OMP_NUM_THREADS") or min(8, os.cpu_count() or 1))
         try:
             self.about, self.fingerprint = self._open(path, {"factory": factory, "threads": threads})
         except ModelError:
             self.close()
             raise
+
+    def close(self) -> None:
+        self._release()
 
     def _open(self, path: Path, options: dict[str, Any]) -> tuple[About, str]:
         for _ in range(READINGS):
@@ -140,7 +143,7 @@ class Sandbox:
         raise ModelError(f"{path.name} is still being written; try again when it is saved.")
 
     def ask(self, request: dict[str, Any], cells: np.ndarray | None = None) -> tuple[dict[str, Any], np.ndarray]:
-        if not self.close.alive:
+        if not self._release.alive:
             raise ModelError("The model has been closed.")
         return self._child.ask(request, cells)
 
