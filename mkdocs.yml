@@ -31,7 +31,8 @@ plugins:
         python:
           options:
             extensions: [docs/field_comments.py]
-            filters: ["!^_", "!^model_config$"]
+            filters: ["!^_", "^__call__$", "!^model_config$"]
+            merge_init_into_class: true
             heading_level: 3
             members_order: source
             separate_signature: true
@@ -45,20 +46,28 @@ plugins:
 nav:
   - Start:
       - index.md
-  - Guides:
-      - dashboard.md
+      - tutorial.md
+  - Jobs:
+      - explore.md
+      - present.md
+      - triage.md
+      - monitor.md
+      - publish.md
+  - Your files:
       - your-data.md
       - your-model.md
       - recipes.md
-      - training.md
-      - generating.md
-      - serving.md
-  - Understanding results:
+  - Results:
       - reading-a-diagnosis.md
+      - gallery.md
       - statistics.md
       - figures.md
   - Reference:
+      - dashboard.md
+      - serving.md
       - commands.md
+      - training.md
+      - generating.md
       - api.md
       - glossary.md
       - architecture.md

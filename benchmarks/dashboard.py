@@ -1,10 +1,11 @@
-"""How quick the dashboard is, measured in Chromium on the town, on Berlin and at ten times Berlin's size."""
+"""How quick the dashboard is, measured in Chromium on both built-in examples, on Berlin and on UK temperatures."""
 
 import argparse
 import os
 import statistics
 import tempfile
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from urllib.parse import urlencode
@@ -12,8 +13,8 @@ from urllib.parse import urlencode
 import psutil
 
 import spatialgan
-from benchmarks.browser import chromium, dashboard, settle
-from benchmarks.common import BERLIN, write_country
+from benchmarks.browser import chromium, dashboard, page_link, settle
+from benchmarks.common import BERLIN
 from spatialgan.dashboard.workspace import Workspace
 from spatialgan.workflows import jobs
 
@@ -27,8 +28,10 @@ PAGES = {
     "Generate": CHART.format("preview"),
     "Triage": "[data-testid=stDataFrame] canvas",
     "Compare": CHART.format("comparison"),
-    "Diagnosis": CHART.format("response"),
+    "Diagnosis": CHART.format("finding"),
 }
+FIRST_CHART = f"{CHART.format('early')}, {PAGES['Diagnosis']}"
+REAL = {"berlin": BERLIN / "dataset.toml", "uk": BERLIN.parent / "uk_temperature" / "train.toml"}
 # Timed inside the page, from the visitor's last key or click to the frame in which the chart has changed.
 WATCH = """selector => {
     const look = () => [...document.querySelectorAll(selector)].map(each => each.outerHTML).join();
@@ -38,7 +41,7 @@ WATCH = """selector => {
     for (const kind of ["keydown", "click"]) document.addEventListener(kind, note, true);
     window.spent = (async () => {
         while (!look() || look() === before) {
-            if (performance.now() - acted > 20000) throw new Error(`${selector} did not change`);
+            if (performance.now() - acted > 120000) throw new Error(`${selector} did not change`);
             await new Promise(requestAnimationFrame);
         }
         for (const kind of ["keydown", "click"]) document.removeEventListener(kind, note, true);
@@ -56,7 +59,7 @@ def timed(page, selector, act):
 
 
 def change_page(page, title):
-    return timed(page, PAGES[title], page.get_by_test_id("stSidebarNav").get_by_role("link", name=title).click)
+    return timed(page, PAGES[title], page_link(page, title).click)
 
 
 def move_slider(page, turn):
@@ -68,15 +71,21 @@ def next_covariate(page, turn):
     page.get_by_role("option").nth((turn + 1) % 2).click()
 
 
+def next_scene(page, turn):
+    page.get_by_role("combobox", name="Scene").click()
+    page.get_by_role("option").nth(turn + 1).click()
+
+
 def next_seed(page, turn):
     page.get_by_test_id("stNumberInputStepUp").first.click()
 
 
+PICKERS = {next_covariate: "Covariate", next_scene: "Scene"}
 CONTROLS = {
-    "Response sweep": (move_slider, next_seed, next_covariate),
-    "Data": (next_covariate,),
+    "Response sweep": (move_slider, next_seed, next_covariate, next_scene),
+    "Data": (next_covariate, next_scene),
     "Generate": (next_seed,),
-    "Diagnosis": (next_covariate,),
+    "Diagnosis": (next_covariate, next_scene),
 }
 
 
@@ -84,12 +93,27 @@ def use(page, title, control, times):
     """The median time to the redrawn chart. The first use is left out, since it may choose what was already chosen."""
     control(page, 0)
     settle(page)
-    return statistics.median(timed(page, PAGES[title], partial(control, page, turn)) for turn in range(1, times + 1))
+    chart = CHART.format("maps") if title == "Diagnosis" else PAGES[title]
+    return statistics.median(timed(page, chart, partial(control, page, turn)) for turn in range(1, times + 1))
 
 
-def tour(page, titles):
+def wait_until_quiet(server):
+    """Folders that were opened, and the built-in examples, go on being diagnosed."""
+
+    def used():
+        with suppress(psutil.Error):
+            return sum(sum(each.cpu_times()[:2]) for each in (server, *server.children(recursive=True)))
+
+    for _ in range(150):
+        before = used()
+        time.sleep(2)
+        if before and abs((used() or 0) - before) < 0.2:
+            return
+
+
+def tour(page, server, titles):
     first = {title: round(change_page(page, title)) for title in titles}
-    page.wait_for_timeout(8000)  # folders that were opened go on being diagnosed
+    wait_until_quiet(server) if server else time.sleep(4)
     again = [{title: change_page(page, title) for title in titles} for _ in range(3)]
     print("  page change, first visit, ms:", first)
     print(
@@ -98,45 +122,50 @@ def tour(page, titles):
     )
     for title, controls in CONTROLS.items():
         change_page(page, title)
-        print(f"  {title}, ms:", {each.__name__: round(use(page, title, each, 7)) for each in controls}, flush=True)
+        absent = {each for each, label in PICKERS.items() if not page.get_by_role("combobox", name=label).count()}
+        spent = {each.__name__: round(use(page, title, each, 7)) for each in controls if each not in absent}
+        print(f"  {title}, ms:", spent, flush=True)
+
+
+def prepared(name, workspace):
+    """The address of a model on this data set. On real data it is one that is trained here first."""
+    if name not in REAL:
+        return {"data": f"Demo {name}"}
+    data = workspace.link(REAL[name])
+    run = workspace.add("runs", name, data.key)
+    spatialgan.train(data.path, run.path, steps=200)
+    return {"model": run.key}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("views", nargs="*", default=["town", "berlin", "large"])
+    parser.add_argument("views", nargs="*", default=["town", "valley", *REAL])
+    parser.add_argument("--busy", action="store_true", help="time the controls again while a model trains")
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
-        workspace = Workspace(Path(scratch, "workspace"))
-        os.environ["SPATIALGAN_WORKSPACE"] = str(workspace.folder)
-        for name in parser.parse_args().views:
-            view = {}
-            if name != "town":
-                data = BERLIN / "dataset.toml" if name == "berlin" else write_country(Path(scratch, "large"), 1300)
-                spatialgan.train(data.resolve(), workspace.new_folder("runs", name), steps=400)
-                workspace.link(data)
-                view = {"data": data.resolve(), "model": f"run: {name}", "folder": f"run: {name}"}
-            page = browser.new_page(viewport={"width": 1440, "height": 900})
+        for name in arguments.views:
+            workspace = Workspace(Path(scratch, name).resolve())
+            os.environ["SPATIALGAN_WORKSPACE"] = str(workspace.folder)
+            view, page = prepared(name, workspace), browser.new_page(viewport={"width": 1440, "height": 900})
             page.set_default_timeout(120_000)
             started = time.perf_counter()
             with dashboard(workspace.folder) as (url, server):
                 page.goto(f"{url}/?{urlencode(view)}")
-                page.wait_for_function("s => document.querySelector(s)", arg=PAGES["Diagnosis"], polling=30)
-                print(f"{name}\n  server start to first chart, nothing cached: {time.perf_counter() - started:.1f} s")
+                print(name)
+                for what, chart in (("first chart", FIRST_CHART), ("root cause", PAGES["Diagnosis"])):
+                    page.wait_for_function("s => document.querySelector(s)", arg=chart, polling=30)
+                    print(f"  server start to {what}, nothing cached: {time.perf_counter() - started:.1f} s")
                 settle(page)
-                titles = [title for title in PAGES if title != "Compare" or not view]
-                tour(page, titles)
-                print("  while a model trains:")
-                run = jobs.start_run(spatialgan.load_dataset("demo"), Path(scratch, name, "run"), False, steps=10**6)
-                time.sleep(4)
-                tour(page, titles)
-                jobs.stop(run)
-                if not view:
-                    change_page(page, "Response sweep")
-                    for _ in range(4):
-                        for control in (move_slider, next_seed):
-                            use(page, "Response sweep", control, 24)
-                        print(
-                            f"  after 50 more interactions: {psutil.Process(server.pid).memory_info().rss / 1e6:.0f} MB"
-                        )
+                titles = [title for title in PAGES if title != "Compare" or name not in REAL]
+                tour(page, server, titles)
+                if arguments.busy:
+                    print("  while a model trains:")
+                    run = jobs.start_run(
+                        spatialgan.load_dataset("demo"), Path(scratch, "run", name), False, steps=10**6
+                    )
+                    tour(page, None, titles)
+                    jobs.stop(run)
+                print(f"  memory: {server.memory_info().rss / 1e6:.0f} MB")
             page.close()
 
 

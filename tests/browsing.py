@@ -1,7 +1,9 @@
 """What the tests in Chromium share."""
 
+import io
 import re
 
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
@@ -50,6 +52,10 @@ def download(page, button):
     with page.expect_download() as started:
         button.click()
     return started.value.path().read_bytes()
+
+
+def numbers_of(page, chart):
+    return pd.read_csv(io.BytesIO(download(page, page.locator(f".st-key-csv-{chart} button").first)))
 
 
 def enter(page, label, value):

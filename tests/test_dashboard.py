@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,22 +13,31 @@ from PIL import Image, ImageColor
 from streamlit.testing.v1 import AppTest
 from streamlit.util import calc_hash
 
+import spatialgan
+from spatialgan.dashboard import results
+from spatialgan.dashboard.catalogue import Catalogue, example_key
 from spatialgan.dashboard.uploads import save_uploads
 from spatialgan.dashboard.workspace import Workspace
+from spatialgan.data.town import smooth_field
+from spatialgan.diagnostics.preview import busy_tiles
+from spatialgan.diagnostics.tile_sweep import sweep_tile
 from spatialgan.models.loading import load_card
+from spatialgan.plots.curves import sweep_figure
 from spatialgan.plots.numbers import figure_table
 from spatialgan.plots.panels import panels_figure
 from spatialgan.plots.pictures import lightened
 from spatialgan.plots.shading import AMOUNT_COLOURS, Shading, colours_of, covariate_panel, legend_of
 from spatialgan.plots.style import BLUE, axis, by_level, level_axis, line
-from tests.making import TOWN_CARD, wait_for
+from spatialgan.plots.training import losses_figure
+from spatialgan.workflows.examination import Examination
+from tests.making import TOWN_CARD, TownProcess, export_town_process, wait_for, write_toml, write_town
 
 OPENINGS = {
     "diagnosis": "The output ignores landuse.",
     "sweep": "As landuse goes from",
     "collapse": "The noise still matters",
     "compare": "ealthy",
-    "triage": "checkpoints are not healthy",
+    "triage": "The best is",
     "data": "There is signal to learn",
     "train": "has finished",
     "generate": "Demo town is within",
@@ -41,15 +51,130 @@ def open_page(name, **address):
     return app.run()
 
 
+def finished(name, **address):
+    """The page once nothing runs behind it. It has no error, and plotly accepts its figures."""
+    app = open_page(name, **address)
+    wait_for(
+        lambda: (
+            app.exception
+            or app.error
+            or not re.search("being diagnosed|filling in", app.title[0].value)
+            or not app.run()
+        )
+    )
+    assert ([each.value for each in app.exception], [each.value for each in app.error]) == ([], [])
+    assert all(go.Figure(chart).data for chart in charts_of(app).values())
+    return app
+
+
+def charts_of(app):
+    return {chart.proto.id.rsplit("chart-")[-1]: json.loads(chart.proto.spec) for chart in app.get("plotly_chart")}
+
+
+@pytest.fixture(autouse=True)
+def nothing_ahead(monkeypatch):
+    monkeypatch.setattr(results, "diagnose_ahead", lambda source: None)
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("SPATIALGAN_WORKSPACE", str(tmp_path))
+    return Workspace(tmp_path)
+
+
 @pytest.mark.parametrize("name", OPENINGS)
-def test_each_page_opens_with_its_answer_and_valid_figures(name):
-    app = open_page(name)
-    wait_for(lambda: app.exception or app.error or OPENINGS[name] in app.run().title[0].value)
-    assert (list(app.exception), list(app.error)) == ([], [])
-    assert OPENINGS[name] in app.title[0].value
+def test_each_page_opens_with_its_answer(name):
+    app = finished(name)
+    assert OPENINGS[name] in app.title[0].value and charts_of(app)
     assert ["ignores landuse" in each.value for each in app.warning] == [True] * (name == "generate")
-    charts = [json.loads(chart.proto.spec) for chart in app.get("plotly_chart")]
-    assert charts and all(go.Figure(chart).data for chart in charts)
+
+
+QUIET_EXAMPLES = [
+    *(("demo", name) for name in ("shifted", "blurred", "forbidden")),
+    *(("demo-downscaling", name) for name in ("collapsed", "tile-normalised", "tile-edges", "checkerboard")),
+]
+
+
+@pytest.mark.parametrize(("source", "name"), QUIET_EXAMPLES)
+def test_each_quiet_example_leads_with_the_fault_that_it_was_made_with(source, name):
+    app = finished("diagnosis", model=example_key(source, name))
+    root = Examination(spatialgan.load_dataset(source)).recall(spatialgan.example(name, source)).findings[0]
+    assert root.kind == name and root.summary.startswith(app.title[0].value.replace("\\", ""))
+    assert {"finding", "rank-histogram", "spectrum"} <= charts_of(app).keys()
+    assert "Nothing to change" not in str([each.proto for kind in ("markdown", "html") for each in app.get(kind)])
+
+
+@pytest.mark.parametrize("kind", ["categorical", "continuous"])
+def test_every_page_shows_a_folder_of_classes_or_of_pictures(kind, home):
+    folder, random = home.add("data", "Tiles").path, np.random.default_rng(0)
+    for scene in range(12):
+        shade = 128 + 45 * smooth_field(random, (32, 32), 3)
+        noisy = (shade + random.normal(0, 20, (3, 32, 32))).clip(0, 255)
+        target = np.digitize(noisy[0], [100, 150]) if kind == "categorical" else noisy.transpose(1, 2, 0)
+        for name, cells in (("in", shade.clip(0, 255)), ("out", target)):
+            Image.fromarray(cells.astype("uint8")).save(folder / f"{name}_{scene}.png")
+    covariates = [{"name": "shade", "path": "in_*.png", "kind": "continuous"}]
+    file = write_toml(folder / "dataset.toml", target={"path": "out_*.png", "kind": kind}, covariates=covariates)
+    spatialgan.train(file, home.add("runs", "short", "Tiles").path, steps=20)
+    for name in OPENINGS:
+        app = finished(name, data="Tiles", scene="7", comparing="My own pick")
+        assert charts_of(app)
+    observed = next(
+        trace for trace in charts_of(finished("data", data="Tiles"))["data-maps"]["data"] if trace["name"] == "observed"
+    )
+    assert observed["type"] == ("heatmap" if kind == "categorical" else "image")
+
+
+def test_a_monitors_folder_is_shown_by_step(home):
+    folder = home.add("uploads", "watched", "Demo town").path
+    monitor = spatialgan.Monitor("demo", TOWN_CARD, folder)
+    for step, use in ((100, 0.2), (200, 1.0)):
+        monitor(TownProcess(use), step)
+    steps, skills = (
+        charts_of(finished("triage", folder="upload: watched"))["history-0"]["data"][0][axis] for axis in "xy"
+    )
+    assert steps == [100, 200] and skills[0] < skills[1]
+    model = "upload: watched/step-0000100.diagnosis.json"
+    assert "too little" in finished("diagnosis", model=model).title[0].value
+    assert "has to run the model" in finished("sweep", model=model).title[0].value
+
+
+def test_a_workspace_of_the_first_release_opens_whole(home, tmp_path_factory):
+    """Its marks are empty, its links have no record, and its share links list paths."""
+    elsewhere = write_town(tmp_path_factory.mktemp("linked"))
+    for part in ("data/Mine", "uploads/mine", "links", "shares"):
+        (home.folder / part).mkdir(parents=True)
+    write_town(home.folder / "data/Mine")
+    model = export_town_process(home.folder / "uploads/mine/g.onnx")
+    for name, text in {
+        "data/Mine/.spatialgan": "",
+        "uploads/mine/.spatialgan": "",
+        "links/a.link": str(elsewhere),
+    }.items():
+        (home.folder / name).write_text(text)
+    shown = {
+        "datasets": {"Mine": ""},
+        "models": {"upload: mine": str(model)},
+        "folders": {},
+        "comparisons": {},
+        "runs": {},
+    }
+    share = {"owner": str(home.folder), "shown": shown, "view": {"data": "Mine", "model": "upload: mine"}}
+    (home.folder / "shares" / f"{'a' * 32}.json").write_text(json.dumps(share))
+    assert list(Catalogue.of(home).datasets)[2:] == ["Mine", str(elsewhere)]
+    assert "Mine is within" in finished("generate", share="a" * 32).title[0].value
+
+
+def test_the_sweeps_headline_goes_the_way_of_its_curve(town, examples):
+    sampler = spatialgan.load_model(examples["healthy"])
+    sweep = sweep_tile(sampler, town, busy_tiles(town, sampler.card.shape)[0], 1, None, 0)
+    start, end, *_ = map(float, re.findall(r"[\d.]*\d", sweep.headline.partition("falls")[2]))
+    assert [start, end] == pytest.approx([sweep.generated[0], sweep.generated[-1]], abs=0.06) and start > 2 * end
+    assert figure_table(sweep_figure(sweep, 0)).x.dtype == float
+
+
+def test_one_training_step_is_drawn_as_a_point():
+    assert all("markers" in trace.mode for trace in losses_figure([{"step": 1, "generator": 0.5}]).data)
 
 
 class Upload(io.BytesIO):

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
+import spatialgan
 from spatialgan import Card, Thresholds
 from spatialgan.data.spec import DatasetSpec
+from spatialgan.diagnostics.suite import KINDS
 from tests.making import run_command
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -31,6 +33,15 @@ def test_example(language, code, tmp_path, monkeypatch):
         for line in code.splitlines():
             done = run_command(*shlex.split(line)[1:])
             assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_gallery_has_every_kind_of_finding():
+    assert set(re.findall(r"^### (.*)", (DOCS / "gallery.md").read_text("utf-8"), re.MULTILINE)) == {*KINDS, "broken"}
+
+
+def test_the_reference_has_every_public_name():
+    listed = re.findall(r"^::: \S+\.(\w+)", (DOCS / "api.md").read_text("utf-8"), re.MULTILINE)
+    assert set(spatialgan.__all__) - set(listed) == set()
 
 
 def test_every_threshold_is_documented_with_its_value():

@@ -87,7 +87,7 @@ def test_a_team_behind_a_tls_proxy(visit, tmp_path, monkeypatch):  # noqa: F811
             page.get_by_label("Access token").fill("our team")
             page.keyboard.press("Enter")
             page.get_by_role("button", name="Log in").click()
-            says(page, "This model")
+            says(page, "The output ignores")
             return page
 
         with dashboard(workspace, "--serve", "127.0.0.1", "--address", "127.0.0.1", "--quota", "0.001") as (plain, _):
@@ -106,7 +106,7 @@ def test_a_team_behind_a_tls_proxy(visit, tmp_path, monkeypatch):  # noqa: F811
             press(owner, "Add a folder")
             upload(owner, "A folder of checkpoints", folder)
             press(owner, "Triage these 5 files")
-            says(owner, "1 of 2 checkpoints")
+            says(owner, "of 2 checkpoints")
             enter(owner, "Name contains", "review")
             guest = visit(share_link(owner, lists="1 model: upload: checkpoints/for_review.onnx."))
             expect(guest.get_by_text("read-only view")).to_be_visible()

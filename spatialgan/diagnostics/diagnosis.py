@@ -29,28 +29,30 @@ HURRIED = "The time budget cut the sweeps or the search for a fix short; allow m
 
 
 class Diagnosis(Result):
-    model: str
-    dataset: str
+    """All that was found out about one model."""
+
+    model: str  # its path or name
+    dataset: str  # the data set's name
     verdict: Verdict  # healthy only if there is no fault
     shape: Shape  # how the output follows the condition and the noise
     findings: tuple[Finding, ...] = ()  # all that is wrong: faults, the root cause first, and then notes
     checks: tuple[Finding, ...] = ()  # the other diagnostics' answers: undecided, sound or skipped
-    scores: Scores = Scores()
-    failed_checks: tuple[str, ...] = ()
-    data_path_fix: DataPathFix | None = None
+    scores: Scores = Scores()  # how good the samples are as forecasts
+    failed_checks: tuple[str, ...] = ()  # the faults that are among the seven checks, by kind
+    data_path_fix: DataPathFix | None = None  # another card that mends the model, if one was found
     advice: Advice  # for the root cause
-    conditioning: Conditioning | None = None
-    assumptions: tuple[str, ...] = ()
-    step: int | None = None
+    conditioning: Conditioning | None = None  # the curves behind the shape; None if it is broken
+    assumptions: tuple[str, ...] = ()  # how it was measured, and what was left open
+    step: int | None = None  # of training, where that is known
     training: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
-    card: Card | None = None
+    card: Card | None = None  # the one that it was run under
     guess: Guess | None = None  # for an external model that has no card: the one that was used, and why
     draft_card: str | None = None  # TOML to start from, where no card could be guessed
-    from_samples: bool = False
+    from_samples: bool = False  # whether saved samples were diagnosed, and not a model
     cut_short: bool = False  # by the time budget, so another run may say more
-    model_hash: str = ""
-    seed: int = 0
-    thresholds: Thresholds = DEFAULT_THRESHOLDS
+    model_hash: str = ""  # of its file; empty for a live module
+    seed: int = 0  # of the noise
+    thresholds: Thresholds = DEFAULT_THRESHOLDS  # all that decided
 
     @property
     def ok(self) -> bool:

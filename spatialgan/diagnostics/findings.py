@@ -18,10 +18,12 @@ SHOWN = 64  # the side of a picture of cells
 
 
 class Size(Result):
-    value: float
-    low: float
-    high: float
-    unit: str
+    """A number with its confidence interval."""
+
+    value: float  # the estimate
+    low: float  # the interval's lower end
+    high: float  # its upper end
+    unit: str  # the words that follow the number
 
     @classmethod
     def of(
@@ -45,32 +47,34 @@ class Size(Result):
 
 
 class Series(Result):
-    name: str
-    values: tuple[float, ...]
-    low: tuple[float, ...] = ()
-    high: tuple[float, ...] = ()
+    """One line of a chart."""
+
+    name: str  # for the legend
+    values: tuple[float, ...]  # one for each label
+    low: tuple[float, ...] = ()  # the lower ends of their intervals, if they have any
+    high: tuple[float, ...] = ()  # the upper ends
 
 
 class Chart(Result):
     """The generated values beside what they should be, at a few labelled places."""
 
     x_title: str = ""  # with none, the places have no order
-    y_title: str
-    labels: tuple[str, ...]
-    generated: Series
-    reference: Series | None = None
-    logarithmic: bool = False
+    y_title: str  # what the values are
+    labels: tuple[str, ...]  # of the places
+    generated: Series  # the model's values
+    reference: Series | None = None  # what they should be
+    logarithmic: bool = False  # whether the values need a log axis
 
 
 class Image(Result):
     """A small grid of values. It never holds the observed data, which reports leave out."""
 
-    title: str
-    unit: str
-    cells: tuple[tuple[float, ...], ...]
+    title: str  # what it shows
+    unit: str  # of the values
+    cells: tuple[tuple[float, ...], ...]  # row by row, with NaN where there is none
     origin: tuple[int, int] | None = None  # the first row's and column's place on the axes, where that means something
-    x_title: str = ""
-    y_title: str = ""
+    x_title: str = ""  # what the columns are
+    y_title: str = ""  # what the rows are
 
     @classmethod
     def of_tile(cls, title: str, unit: str, cells: np.ndarray, window: Window) -> "Image":
@@ -93,15 +97,15 @@ class Image(Result):
 class Finding(Result):
     """One diagnostic's answer. A fault has clear evidence and a size that matters; a note has only the evidence."""
 
-    kind: str
-    severity: Severity
-    summary: str
-    covariate: str | None = None
+    kind: str  # one of those in the gallery of findings
+    severity: Severity  # fault or note; among the checks, undecided, sound or skipped
+    summary: str  # in plain words; the first sentence is the headline
+    covariate: str | None = None  # the one that it is about, if any
     band: str | None = None  # of the target, where it has several
-    size: Size | None = None
-    picture: Chart | Image | None = None
-    cause: str = ""
-    remedy: str = ""
+    size: Size | None = None  # how large it is, with an interval
+    picture: Chart | Image | None = None  # the evidence
+    cause: str = ""  # the likely one
+    remedy: str = ""  # what to change
     code: str = ""  # the lines to change in a pix2pix-style loop, for a model that was not trained here
     explained_by: str | None = None  # the kind of an earlier fault of which this is a consequence
     # For finding the root cause, and not saved:

@@ -17,7 +17,9 @@ SHAPE_WEIGHTS = np.array([1.0, 0.8, 0.5])  # a trend, a hump and an S, the simpl
 
 
 class Relevance(Result):
-    p_value: float
+    """What a covariate explains in the data, beyond the others."""
+
+    p_value: float  # the chance of such an effect if it had none
     effect: float  # root mean square change in the baseline when the covariate is left out, in the band's unit
     strength: float  # the score in standard errors, taken from what is left with the covariate in
     shift_p_value: float | None = None  # a second opinion in doubtful cases, from the test that `check` uses

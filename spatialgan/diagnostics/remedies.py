@@ -19,8 +19,10 @@ LEARNED_IN_TIME = (*TEXTURE, "blurred", "missed-effect", "total", "coarse-mismat
 
 
 class Advice(Result):
-    cause: str
-    remedy: str
+    """Why a model is as it is, and what to do."""
+
+    cause: str  # the likely one
+    remedy: str  # what to change
     settings: dict[str, Any] | None = None  # what to change for a new run here; None in it means 'the default'
 
 

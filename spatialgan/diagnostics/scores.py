@@ -17,15 +17,15 @@ BASELINE_MEMBERS = 8
 class Scores(Result):
     """In the target's units per cell, and averaged over its bands. For classes the CRPS is the Brier score."""
 
-    crps: float = NAN
+    crps: float = NAN  # the fair CRPS of single cells
     crps_4: float = NAN  # of the means of 4 × 4 squares
-    crps_16: float = NAN
+    crps_16: float = NAN  # of the means of 16 × 16 squares
     skill: float = NAN  # 1 minus the CRPS over the baseline's
     skill_over_interpolation: float = NAN  # where a covariate is a coarse copy of the target
     spread_skill: float = NAN  # 1 where the samples differ from each other as much as from the data
-    held_out: bool = False
+    held_out: bool = False  # whether they are of cells that training never saw
     rank_histogram: Chart | None = None  # like the spectrum, of the first band
-    spectrum: Chart | None = None
+    spectrum: Chart | None = None  # power by wavelength, generated and observed
 
 
 def _baseline_crps(band: Band, expected: np.ndarray) -> np.ndarray:

@@ -38,12 +38,14 @@ Place = tuple[Window, int]  # a window of a scene
 
 
 class Generation(Result):
-    path: str
-    points: str | None
+    """What `generate` wrote."""
+
+    path: str  # of the samples
+    points: str | None  # the path of the points, if there are any
     bands: tuple[str, ...]  # the layers of the file, in order
     totals: tuple[float, ...]  # by sample, over all scenes
-    notes: tuple[str, ...]
-    kind: TargetKind = "count"
+    notes: tuple[str, ...]  # all that readers of the files should know
+    kind: TargetKind = "count"  # of the target
     cells: int = 0  # that hold a value, over all scenes and bands
     audit: Audit | None = None  # if it was asked for
 

@@ -64,9 +64,9 @@ class TrainingRecord(Result):
 class Guess(Result):
     """A card that was chosen against the data, and why."""
 
-    card: Card
+    card: Card  # the best of those tried
     fits: bool  # otherwise it is only a draft
-    evidence: tuple[str, ...]
+    evidence: tuple[str, ...]  # what was tried, and how well it fits
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from spatialgan.plots.style import (
     text,
     wrapped,
 )
+from spatialgan.stats.arithmetic import figures
 
 FAR_FROM_ZERO = 0.1
 HEIGHT, MOST_TICKS, MOST_BARS = 310, 9, 2
@@ -45,17 +46,21 @@ def as_curve(chart: Chart, covariate: str) -> Chart:
 
 def chart_figure(chart: Chart, bars: bool = False) -> go.Figure:
     """Lines along an axis that has an order, and otherwise bars."""
-    places, values = (
-        range(len(chart.labels)),
-        axis(chart.y_title, **{"type": "log", "dtick": 1} if chart.logarithmic else {}),
-    )
+    places, values = range(len(chart.labels)), axis(chart.y_title)
+    if chart.logarithmic:
+        positive = [value for value in chart.generated.values if value > 0] or [1.0]
+        values |= {"type": "log", "dtick": 1 if max(positive) > 30 * min(positive) else None}
     if not chart.x_title:
         pairs = [(chart.reference, faded(OBSERVED, 0.55)), (chart.generated, GENERATED)]
         traces = [_bars(series, colour) for series, colour in pairs if series]
         heights = np.concatenate([trace["y"] for trace in traces])
-        if len(heights) > 1 and 0 < np.ptp(heights) < FAR_FROM_ZERO * heights.min():  # as with kelvins
+        if chart.reference and 0 < np.ptp(heights) < FAR_FROM_ZERO * heights.min():  # as with kelvins
             points = {"type": "scatter", "mode": "markers"}
             traces = [trace | points | {"marker": trace["marker"] | {"size": 13}} for trace in traces]
+        elif len(places) <= MOST_BARS:  # a bar of 0 would not show
+            traces = [
+                trace | {"text": [figures(value) for value in trace["y"]], "textposition": "auto"} for trace in traces
+            ]
         return by_level(
             traces,
             level_axis(chart.labels),

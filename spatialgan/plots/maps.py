@@ -76,15 +76,15 @@ def forbidden_map(preview: Preview) -> go.Figure:
     rows, columns = (slice(start, start + TRESPASS_SIDE) for start in starts)
     cells, scene = preview.before_mask[:, rows, columns], preview.scene[..., rows, columns]
     shading = replace(Shading.of(preview.target, None, preview.before_mask), colours=GREYS)
-    panel = shading.panel("part of one sample" + ", before its mask" * preview.masks, cells)
+    panel = shading.panel("part of a sample" + ", unmasked" * preview.masks, cells)
     panel += forbidden_tint(scene.forbidden & scene.inside, True) + trespass_marks(marked[rows, columns], 5)
     return panels_figure([panel], 1, 290, shape=cells.shape[1:])
 
 
-def close_up(dataset: Dataset, previews: Mapping[str, Preview]) -> go.Figure:
+def close_up(dataset: Dataset, previews: Mapping[str, Preview], side: int = CLOSE_SIDE) -> go.Figure:
     """Samples of one busy place, near enough to see single cells."""
     first, shown = next(iter(previews.values())), mapped_window(dataset)
-    rows, columns = (dataset.showcase(CLOSE_SIDE).overlap(shown) or shown).within(shown)
+    rows, columns = (dataset.showcase(side).overlap(shown) or shown).within(shown)
     values = {name: preview.before_mask[:, rows, columns] for name, preview in previews.items()}
     panels = _panels(Shading.of(first.target, None, *values.values()), values)
     return panels_figure(panels, len(panels), 210, shape=first.scene.inside[rows, columns].shape)

@@ -48,7 +48,7 @@ SYMBOLS = (
     "pentagon",
     "circle",
 )
-LONGEST_LABEL = 44
+LONGEST_LABEL, LONGEST_TITLE = 44, 36
 MOST_LEVELS_ACROSS, MOST_NAMES_ACROSS = 10, 6
 LEGEND_BELOW = {"orientation": "h", "x": 0, "xref": "container", "y": 0, "yref": "container", "traceorder": "normal"}
 
@@ -98,17 +98,20 @@ def toolbar(drawn: go.Figure, file_name: str) -> dict[str, Any]:
 
 
 def axis(title: str = "", **options: Any) -> dict[str, Any]:
-    return {"title": {"text": text(title)}, "automargin": True} | options
+    return {"title": {"text": wrapped(title, LONGEST_TITLE, 2)}, "automargin": True} | options
 
 
 def fits_across(labels: Sequence[str]) -> bool:
     """Whether these labels stay apart along the bottom of a narrow figure."""
-    return len(labels) <= (MOST_LEVELS_ACROSS if max(map(len, labels), default=0) <= 8 else MOST_NAMES_ACROSS)
+    is_short = all(len(textwrap.wrap(label, 8, break_long_words=False)) <= 2 for label in labels)
+    is_short = is_short and all(len(word) <= 8 for label in labels for word in label.split())
+    return len(labels) <= (MOST_LEVELS_ACROSS if is_short else MOST_NAMES_ACROSS)
 
 
 def level_axis(labels: Sequence[str], title: str = "", values: Sequence[float] = ()) -> dict[str, Any]:
     """Levels stand at 0, 1, 2 and so on, so that two with one label are never merged. The CSV has any `values`."""
-    width, lines = (14, 3) if fits_across(labels) else (26, 2)
+    across = 26 if len(labels) <= 2 else 14 if len(labels) <= MOST_NAMES_ACROSS else 8
+    width, lines = (across, 3) if fits_across(labels) else (26, 2)
     ticks = {"tickvals": list(range(len(labels))), "ticktext": [wrapped(label, width, lines) for label in labels]}
     return axis(
         title, range=[-0.5, len(labels) - 0.5], zeroline=False, showgrid=False, levels=list(values or labels), **ticks

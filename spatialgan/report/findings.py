@@ -13,7 +13,8 @@ from spatialgan.plots.tables import subject_of
 from spatialgan.report.blocks import Beside, Block, Command, Figure, Fold, Heading, Paragraph
 from spatialgan.report.subject import Subject
 
-SEEN_IN_A_SAMPLE = ("blank", "tile-normalised", "tile-edges", "nodata-edges", "checkerboard")
+SEEN_IN_A_SAMPLE = ("blank", "tile-normalised", "tile-edges", "nodata-edges")
+PATTERN_SIDE = 24
 
 
 def opening(text: str) -> tuple[str, str]:
@@ -33,8 +34,12 @@ def _words(finding: Finding) -> list[Block]:
     parts = {"": opening(finding.summary)[1], "Size.": f"{finding.size}." if is_new else ""}
     if not finding.explained_by:  # a consequence goes when its cause does
         parts |= {"Cause.": finding.cause, "Remedy.": finding.remedy}
-    code: list[Block] = [Command(finding.code)] if finding.code and not finding.explained_by else []
-    return [*(Paragraph(text, lead) for lead, text in parts.items() if text), *code]
+    return [Paragraph(text, lead) for lead, text in parts.items() if text]
+
+
+def _code(finding: Finding, key: str) -> list[Block]:
+    is_wanted = finding.code and not finding.explained_by
+    return [Fold("The remedy in code", f"{key}-code", lambda: [Command(finding.code)])] if is_wanted else []
 
 
 def _trespass(subject: Subject, key: str) -> Figure | None:
@@ -44,13 +49,17 @@ def _trespass(subject: Subject, key: str) -> Figure | None:
     return Figure(forbidden_map(preview), key, "Each dot is output where there must be none.")
 
 
-def _picture(subject: Subject, finding: Finding, key: str) -> Figure | None:
+def picture_of(subject: Subject, finding: Finding, key: str) -> Figure | None:
     diagnosis, picture = subject.diagnosis, finding.picture
     if finding.kind == "forbidden" and (marked := _trespass(subject, key)):
         return marked
     if finding.kind == "collapsed" and (first := subject.preview()) and (second := subject.preview(seed=1)):
         previews = {"one sample": first, "another sample": second}
         return Figure(close_up(subject.dataset, previews), key, "The same place under other noise.")
+    if finding.kind == "checkerboard" and (first := subject.preview()):
+        return Figure(
+            close_up(subject.dataset, {"one sample": first}, PATTERN_SIDE), key, "Enlarged, to show single cells."
+        )
     if finding.kind == "data-path" and diagnosis.conditioning and (fix := diagnosis.data_path_fix):
         uses = [use for use in diagnosis.conditioning.covariates if use.name == fix.covariate]
         before = next(iter(uses), diagnosis.conditioning.leading)
@@ -84,8 +93,8 @@ def root_cause(subject: Subject, controls: Sequence[Block] = (), key: str = "fin
     diagnosis = subject.diagnosis
     if diagnosis.conditioning and diagnosis.faults:
         root = diagnosis.faults[0]
-        pictures = _picture(subject, root, key), _second_picture(subject, root, f"{key}-map")
-        return _beside([*_words(root), *controls], *pictures)
+        pictures = picture_of(subject, root, key), _second_picture(subject, root, f"{key}-map")
+        return [*_beside([*_words(root), *controls], *pictures), *_code(root, key)]
     words = [Paragraph(diagnosis.advice.cause), Paragraph(diagnosis.advice.remedy, "What to do."), *controls]
     if not diagnosis.conditioning:
         return words
@@ -95,12 +104,13 @@ def root_cause(subject: Subject, controls: Sequence[Block] = (), key: str = "fin
 
 
 def in_full(subject: Subject, finding: Finding, key: str) -> list[Block]:
-    return _beside([Paragraph(opening(finding.summary)[0]), *_words(finding)], _picture(subject, finding, key))
+    words = [Paragraph(opening(finding.summary)[0]), *_words(finding)]
+    return [*_beside(words, picture_of(subject, finding, key)), *_code(finding, key)]
 
 
 def _folded(subject: Subject, finding: Finding, key: str) -> Fold:
     title = f"{subject_of(finding)}: {opening(finding.summary)[0]}"
-    return Fold(title, key, lambda: _beside(_words(finding), _picture(subject, finding, key)))
+    return Fold(title, key, lambda: _beside(_words(finding), picture_of(subject, finding, key)))
 
 
 def other_findings(subject: Subject) -> Iterator[Block]:

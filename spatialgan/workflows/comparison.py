@@ -20,9 +20,11 @@ SWEEP = "mismatch sweep"
 
 
 class Entry(Result):
-    group: str
-    diagnosis: Diagnosis
-    metrics: tuple[dict[str, Any], ...] = ()
+    """One model of a comparison."""
+
+    group: str  # its arrangement, or its own name
+    diagnosis: Diagnosis  # of its last step
+    metrics: tuple[dict[str, Any], ...] = ()  # its training log
 
 
 def _outcome(diagnosis: Diagnosis) -> str:
@@ -30,8 +32,10 @@ def _outcome(diagnosis: Diagnosis) -> str:
 
 
 class Comparison(Result):
-    entries: tuple[Entry, ...]
-    filtering: Filtering | None = None
+    """Diagnosed models in groups."""
+
+    entries: tuple[Entry, ...]  # one for each model
+    filtering: Filtering | None = None  # what rejecting an unconditional model's samples would cost
 
     @property
     def groups(self) -> dict[str, list[Entry]]:

@@ -31,8 +31,10 @@ from spatialgan.workflows.monitor import is_saved_diagnosis, saved_diagnosis
 
 
 class PassedOver(Result):
-    model: str
-    reason: str
+    """A file that was not diagnosed."""
+
+    model: str  # its path
+    reason: str  # in plain words
 
 
 @dataclass(frozen=True)

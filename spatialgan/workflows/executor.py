@@ -33,8 +33,8 @@ def shared(dataset: Dataset) -> Dataset:
 class Workers:
     """`count` local processes (by default one a core), or the Dask cluster at `scheduler`."""
 
-    count: int | None = None
-    scheduler: str | None = None
+    count: int | None = None  # of local processes; by default, as many as pay off
+    scheduler: str | None = None  # the address of a Dask cluster to use instead
 
     def run(
         self, function: Callable[..., T], jobs: Sequence[tuple], ordered: bool = False, seconds_each: float = 0.0

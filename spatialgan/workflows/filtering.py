@@ -17,15 +17,19 @@ FEWEST_ACCEPTED = 100  # fewer say nothing of the distortion
 
 
 class Filtered(Result):
-    size: str
-    tried: int
-    acceptance: float
+    """The same for samples of one size."""
+
+    size: str  # their side, in words
+    tried: int  # how many were drawn
+    acceptance: float  # the share that obeys the rule
     distortion: float  # the accepted samples' mean on allowed cells, over that of all samples
 
 
 class Filtering(Result):
-    rule: str
-    by_size: tuple[Filtered, ...]
+    """Keeping only those samples of an unconditional model that obey a rule."""
+
+    rule: str  # in words
+    by_size: tuple[Filtered, ...]  # for samples of rising size
 
     @property
     def finding(self) -> str:

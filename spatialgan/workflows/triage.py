@@ -50,8 +50,10 @@ def samples_in(sources: Iterable[str | Path]) -> list[Path]:
 
 
 class Triage(Result):
+    """The diagnoses of many models."""
+
     diagnoses: tuple[Diagnosis, ...]  # worst first
-    passed_over: tuple[PassedOver, ...]
+    passed_over: tuple[PassedOver, ...]  # files that are no generator
 
     @classmethod
     def of(cls, results: Sequence[Diagnosis | PassedOver]) -> "Triage":

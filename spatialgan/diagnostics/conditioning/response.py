@@ -18,10 +18,10 @@ from spatialgan.stats.resampling import Blocks, Estimate
 class Curve(Result):
     """Means per cell by level, in the target's units."""
 
-    mean: tuple[float, ...]
-    low: tuple[float, ...]
-    high: tuple[float, ...]
-    overall: float
+    mean: tuple[float, ...]  # one for each level
+    low: tuple[float, ...]  # the lower ends of their intervals
+    high: tuple[float, ...]  # the upper ends
+    overall: float  # the mean over all levels
     unit: float  # what its movement is measured against: a count's overall mean, or else the band's spread
 
     def relative(self) -> "Curve":
@@ -32,31 +32,35 @@ class Curve(Result):
 
 
 class RareClass(Result):
-    label: str
-    share: float
-    observed: float
+    """How a class with little area fares."""
+
+    label: str  # its name
+    share: float  # of the area
+    observed: float  # its mean in the data
     generated: float  # at the observed overall level
-    served: str
+    served: str  # well, too much, too little, or too few cells to tell
 
 
 class Response(Result):
-    labels: tuple[str, ...]
-    values: tuple[float, ...]
+    """Mean output by level of a covariate, beside the observed means."""
+
+    labels: tuple[str, ...]  # of the levels
+    values: tuple[float, ...]  # each level's class code or median
     shares: tuple[float, ...]  # of the scored area
-    generated: Curve
+    generated: Curve  # the model's curve
     movement: float  # root mean square of the generated curve about its mean, in the curve's unit
-    observed: Curve | None = None
-    gain: float = NAN
-    gain_interval: tuple[float, float] = (NAN, NAN)
+    observed: Curve | None = None  # the data's curve; None with no target
+    gain: float = NAN  # the slope of the one on the other; 1 is right
+    gain_interval: tuple[float, float] = (NAN, NAN)  # its confidence interval
     log_gain: float = NAN  # on the scale of the link, which for values other than counts is the same
-    log_gain_interval: tuple[float, float] = (NAN, NAN)
+    log_gain_interval: tuple[float, float] = (NAN, NAN)  # its confidence interval
     clear_reach: tuple[float, float] = (NAN, NAN)  # how far from 1 each of those gains must be for clear evidence
-    amplitude: float = NAN
-    log_amplitude: float = NAN
-    agreement: float = NAN
-    agreement_interval: tuple[float, float] = (NAN, NAN)
-    log_agreement: float = NAN
-    log_agreement_high: float = NAN
+    amplitude: float = NAN  # how far the generated curve moves, over how far the observed one does
+    log_amplitude: float = NAN  # on the scale of the link
+    agreement: float = NAN  # the two curves' correlation
+    agreement_interval: tuple[float, float] = (NAN, NAN)  # its confidence interval
+    log_agreement: float = NAN  # on the scale of the link
+    log_agreement_high: float = NAN  # the upper end of its interval
 
     def rare_classes(self, cells: int, thresholds: Thresholds) -> tuple[RareClass, ...]:
         """Curves weigh levels by area, so a rare one could be wrong unnoticed."""

@@ -25,19 +25,19 @@ Vote = Literal["yes", "tentative", "no"]
 class CovariateUse(Result):
     """How one band of the output follows one covariate."""
 
-    name: str
-    band: str | None = None
-    categorical: bool
-    shape: Shape
-    evidence: str
+    name: str  # the covariate's
+    band: str | None = None  # the target's, where it has several
+    categorical: bool  # whether the covariate holds classes
+    shape: Shape  # for this covariate alone
+    evidence: str  # in plain words
     leaning: Shape | None = None  # a fault that the evidence points to, but that is too small or unsure to count
-    votes: Vote
-    relevance: Relevance | None
-    response: Response
+    votes: Vote  # whether it counts towards the model's shape
+    relevance: Relevance | None  # its effect in the data, beyond the others'
+    response: Response  # the curves over real tiles
     sweep: Sweep | None  # like `article`, it takes running the model
-    article: ArticleTests | None
-    judged_at: str
-    rare_classes: tuple[RareClass, ...]
+    article: ArticleTests | None  # the published method's tests
+    judged_at: str  # the size of the covariate's own cells
+    rare_classes: tuple[RareClass, ...]  # each checked by itself
 
     @property
     def effect(self) -> float:

@@ -35,13 +35,13 @@ from spatialgan.stats.arithmetic import NAN
 class Conditioning(Result):
     """Use of the condition and use of the noise, each with its own shape."""
 
-    shape: Shape
-    condition_shape: Shape
+    shape: Shape  # of both together
+    condition_shape: Shape  # leaving the noise aside
     uses: tuple[CovariateUse, ...]  # for each band, each covariate
-    noise: NoiseUse
-    held_out: bool
-    cells: int
-    blocks: int
+    noise: NoiseUse  # how much it matters
+    held_out: bool  # whether this is of cells that training never saw
+    cells: int  # how many were scored
+    blocks: int  # how many independent groups they make
 
     def _telling(self, use: CovariateUse) -> tuple[bool, bool, bool, float]:
         shown = {self.condition_shape, "flat"} if self.condition_shape == "weak" else {self.condition_shape}

@@ -19,14 +19,16 @@ SWEPT_CELLS = 12_288
 
 
 class Sweep(Result):
-    labels: tuple[str, ...]
-    values: tuple[float, ...]
+    """The output under fixed noise, with one covariate set to each of its levels."""
+
+    labels: tuple[str, ...]  # of the levels
+    values: tuple[float, ...]  # each level's class code or median
     generated: tuple[float, ...]  # mean per edited cell
-    movement: float
+    movement: float  # how far the output moves, in the unit of the response curves
     expected: tuple[float, ...] | None = None  # the same edit on the baseline
-    gain: float = NAN
-    amplitude: float = NAN
-    log_amplitude: float = NAN
+    gain: float = NAN  # against the baseline's response to the same edit
+    amplitude: float = NAN  # its movement over the baseline's
+    log_amplitude: float = NAN  # on the scale of the link
 
     def furthest_from(self, mean: float) -> str:
         """The level that should change a place with this mean the most."""
@@ -49,10 +51,10 @@ class ArticleTests(Result):
     """Those of the published method, to the letter. They are shown beside the verdict and decide nothing."""
 
     whole_tile: tuple[float, ...]  # a tile's total when all of it is set to each level
-    spread: float
-    spread_passes: bool
-    spearman: float
-    spearman_passes: bool
+    spread: float  # their range over their mean
+    spread_passes: bool  # whether that is over the published limit
+    spearman: float  # their rank correlation with the observed curve
+    spearman_passes: bool  # whether that is over the published limit
 
 
 def edited(tiles: Scene, covariate: int, value: float, where: np.ndarray) -> Scene:

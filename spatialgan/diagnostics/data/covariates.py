@@ -20,24 +20,26 @@ FEWEST_LEAK_CELLS = 50
 
 
 class CovariateReadiness(Result):
-    name: str
-    mi_nats: float
-    usable: bool
-    p_value: float
-    raw_mi_nats: float
-    article_usable: bool
-    by_size: tuple[Signal, ...]
+    """Whether one covariate carries signal."""
+
+    name: str  # the covariate's
+    mi_nats: float  # mutual information with the target, less what chance gives
+    usable: bool  # whether there is more than chance gives
+    p_value: float  # the share of shifted copies that tell as much
+    raw_mi_nats: float  # before chance is taken off
+    article_usable: bool  # by the published rule of 0.02 nats
+    by_size: tuple[Signal, ...]  # the same at rising cell sizes
     signal_size: str | None  # the finest size with half of the strongest signal
-    native_cells: float
-    labels: tuple[str, ...]
-    shares: tuple[float, ...]
+    native_cells: float  # the side of its own pixels, in cells
+    labels: tuple[str, ...]  # of its levels
+    shares: tuple[float, ...]  # of the area in each level
     means: tuple[float, ...]  # of the target in each level; for classes, the share of the commonest
     correlation: float | None = None  # with the target, where neither holds classes
-    derived_correlation: float
-    looks_derived: bool
-    provenance: str | None
-    summary: str
-    warnings: tuple[str, ...]
+    derived_correlation: float  # the evidence that it was made from the target
+    looks_derived: bool  # whether it may leak the target
+    provenance: str | None  # public or audited, if the dataset file says so
+    summary: str  # in one sentence
+    warnings: tuple[str, ...]  # about this covariate
 
 
 def check_covariate(dataset: Dataset, band: int, seed: int, thresholds: Thresholds) -> CovariateReadiness:

@@ -15,23 +15,25 @@ PRIVACY = "Nothing here is a privacy guarantee."
 
 
 class Readiness(Result):
-    dataset: str
-    target_total: float
-    valid_cells: int
-    target_kind: TargetKind = "count"
-    kind_inferred: bool = False
-    units: str | None = None
-    scenes: int = 1
+    """Whether a data set can be learned from."""
+
+    dataset: str  # its name
+    target_total: float  # the sum over the valid cells of all scenes
+    valid_cells: int  # with a target and every covariate
+    target_kind: TargetKind = "count"  # count, continuous or categorical
+    kind_inferred: bool = False  # the kind was read off the values
+    units: str | None = None  # the target's
+    scenes: int = 1  # how many there are
     unpaired_scenes: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # by file
     cells_left_out: dict[str, int] = Field(default_factory=dict)  # by reason
     target_mean: float = float("nan")  # over the valid cells and the bands
-    target_summary: str = ""
-    dropped: dict[str, float]
-    observed_on_forbidden: float
-    covariates: tuple[CovariateReadiness, ...]
-    warnings: tuple[str, ...]
-    seed: int
-    thresholds: Thresholds
+    target_summary: str = ""  # in one sentence
+    dropped: dict[str, float]  # the amount of target that was left out, by reason
+    observed_on_forbidden: float  # the amount of target on forbidden cells
+    covariates: tuple[CovariateReadiness, ...]  # in the data set's order
+    warnings: tuple[str, ...]  # all that is worth knowing before training
+    seed: int  # of the shift test
+    thresholds: Thresholds  # all that decided
 
     @property
     def finding(self) -> str:

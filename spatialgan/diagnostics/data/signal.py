@@ -26,12 +26,14 @@ COUNT_QUANTILES, VALUE_QUANTILES = (0.25, 0.5, 0.75, 0.9), (0.1, 0.3, 0.5, 0.7, 
 
 
 class Signal(Result):
+    """A covariate's information about the target at one cell size."""
+
     cells: int  # the side of the squares that were compared
-    size: str
-    raw_nats: float
+    size: str  # in words
+    raw_nats: float  # as measured
     null_nats: float  # what shifted copies reach on average, taken to the full number of cells
-    null_high_nats: float
-    p_value: float
+    null_high_nats: float  # what chance reaches
+    p_value: float  # the share of shifted copies that tell as much
 
     @property
     def nats(self) -> float:

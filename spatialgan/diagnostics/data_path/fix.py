@@ -26,18 +26,20 @@ NOISE_CHANGE = 1.5
 
 
 class DataPathFix(Result):
+    """Another card, under which the same network fits the data."""
+
     covariate: str | None  # None for a change to the output or the mode
-    change: str
-    kind: str
-    card: Card
+    change: str  # in words
+    kind: str  # such as class order or orientation
+    card: Card  # the corrected one
     verdict: Verdict  # of the corrected model
     remaining: tuple[str, ...]  # the kinds of fault that it still has; with any, the fix is only likely
-    after: Conditioning
+    after: Conditioning  # the corrected model's curves
     alternatives: tuple[str, ...]  # changes that fit as well, so the data cannot choose between them
-    alternative_cards: tuple[Card, ...]
+    alternative_cards: tuple[Card, ...]  # one for each of the alternatives
     interchangeable: tuple[tuple[str, ...], ...]  # classes whose positions the data cannot tell apart
-    misfit_before: float
-    misfit_after: float
+    misfit_before: float  # on cells that did not choose the fix; lower is better
+    misfit_after: float  # the same under the corrected card
 
     @property
     def words(self) -> str:

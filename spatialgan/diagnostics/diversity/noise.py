@@ -18,14 +18,16 @@ ROUNDING = 1e-5  # as a share of the output's size
 
 
 class NoiseUse(Result):
-    shape: Shape = "inconclusive"
-    evidence: str
-    band: str | None = None
+    """How much the samples vary, against how much they should."""
+
+    shape: Shape = "inconclusive"  # healthy, collapsed or inconclusive
+    evidence: str  # in plain words
+    band: str | None = None  # the one that this is about, where there are several
     sensitivity: float = NAN  # the standard deviation over noise draws, in the unit of the response curves
-    has_source: bool = False
+    has_source: bool = False  # whether the output varies at all
     ratio: float = NAN  # that standard deviation over what the data leaves unexplained
-    ratio_interval: tuple[float, float] = (NAN, NAN)
-    data_is_poisson: bool = False
+    ratio_interval: tuple[float, float] = (NAN, NAN)  # its confidence interval
+    data_is_poisson: bool = False  # the data varies no more than Poisson draws do
 
     @property
     def finding(self) -> Finding:
