@@ -17,6 +17,7 @@ from torch import nn
 
 import spatialgan
 from benchmarks.pix2pix import UNet
+from spatialgan.diagnostics.verdicts import CONDITION_FAULTS
 from spatialgan.models.loading import load_card
 from tests.making import run_command
 
@@ -134,3 +135,18 @@ def test_saved_samples():
     assert diagnosis["verdict"] == "healthy"
     members = xr.load_dataarray("samples.nc").values
     assert spatialgan.diagnose_ensemble(members + 2, "test.toml").findings[0].kind == "total"
+
+
+@pytest.mark.parametrize("name", ["uk_temperature/test", "canopy/dataset", "berlin_tiles/dataset"])
+def test_a_blind_model_and_its_saved_samples_are_caught_on_real_data(shared, name):
+    dataset = spatialgan.load_dataset(shared / f"data/{name}.toml")
+    scenes = dataset.study.mosaic.tiles([panel.place for panel in dataset.study.panels])
+    card = {"tile": scenes.inside.shape[1:], "inputs": [{"covariate": each} for each in dataset.names]}
+
+    def blind(condition):
+        return torch.tensor(np.random.choice(scenes.target.ravel(), condition[:, :1].shape))  # noqa: NPY002
+
+    members = spatialgan.load_model(blind, card).rates(scenes, dataset.names, 0, 8)
+    for diagnosis in (spatialgan.diagnose(blind, dataset, card), spatialgan.diagnose_ensemble(members, dataset)):
+        assert diagnosis.verdict in CONDITION_FAULTS
+        assert diagnosis.scores.skill < 0
