@@ -85,6 +85,8 @@ def test_classes_come_with_their_chances_and_codes(tmp_path):
     samples = drawn(trained(dataset, 120), dataset, tmp_path)
     assert set(np.unique(samples)) == {7, 31, 512}
     assert (samples[:, HILLS < -1.5] == 512).mean() > 0.9
+    steps = (samples[..., 1:] != samples[..., :-1]).mean()
+    assert steps == pytest.approx((cover[:, 1:] != cover[:, :-1]).mean(), rel=0.25)
     for part in (np.abs(HILLS - level) < 0.2 for level in (-0.5, 0, 0.5, 1)):
         assert (samples[:, part] == 31).mean() == pytest.approx(special.ndtr(1.5 * HILLS[part]).mean(), abs=0.1)
 

@@ -1,4 +1,4 @@
-"""The last touch to a count network that was fitted by likelihood: three moments are matched on the cells that it saw.
+"""The last touch to a network that was fitted by likelihood: a few moments are matched on the cells that it saw.
 
 A likelihood weighs all cells alike, so it can leave the total a few percent off, and the texture too grainy.
 """
@@ -17,7 +17,7 @@ from spatialgan.models.noise import tile_noise
 CELLS, PATCHES = 30_000, 300
 LAGS = (1, 3, 6)
 NODES = 12
-LARGEST_SHIFTS = {"occupancy": 0.3, "size": 0.12, "grain": 1.2}  # of the outputs' biases, which are logs
+LARGEST_SHIFTS = {"occupancy": 0.3, "size": 0.12, "grain": 1.2, "tilt": 2.0}  # of the outputs' biases, which are logs
 
 
 class Calibration:
@@ -38,7 +38,7 @@ class Calibration:
         planes, bias = network.planes, network.get_parameter("distribution.bias")
         cells = network.describe(network.hidden(self.patches.rows(self.rows).features))[0]
         device, shares = bias.device, self.shares.to(bias.device)
-        more = _solved(
+        more = solved(
             lambda shift: shares @ torch.sigmoid(cells.occupancy + shift), self.occupied.to(device), "occupancy"
         )
         chances = torch.sigmoid(cells.occupancy + more)
@@ -51,7 +51,7 @@ class Calibration:
             return shares @ (chances * torch.tensordot(masses, amounts, 1))
 
         bias[:planes] += more
-        bias[planes : 2 * planes] += _solved(mean, self.mean.to(device), "size")
+        bias[planes : 2 * planes] += solved(mean, self.mean.to(device), "size")
         network.get_parameter("texture.bias")[0] -= self._coarsening(network)
 
     def _coarsening(self, network: CountGenerator) -> Tensor:
@@ -62,26 +62,26 @@ class Calibration:
         noise = [each.to(mix.device) for each in tile_noise(shape, torch.Generator().manual_seed(0))]
 
         def smoothness(values: Tensor) -> Tensor:
-            near, *far = (_roughness(values, batch.usable, lag) for lag in LAGS)
+            near, *far = (roughness(values, batch.usable, lag) for lag in LAGS)
             return torch.log(torch.stack(far).mean() / near).view(1)
 
         def of_draws(shift: Tensor) -> Tensor:
             changed = functional.normalize(torch.cat([mix[..., :1] * torch.exp(-shift / 2), mix[..., 1:]], -1), dim=-1)
             return smoothness(network.values(cells, network.quantiles(changed, noise))[0])
 
-        return _solved(of_draws, smoothness(batch.target), "grain", doubt=0.03)[0]
+        return solved(of_draws, smoothness(batch.target), "grain", doubt=0.03)[0]
 
 
-def _roughness(values: Tensor, usable: Tensor, lag: int) -> Tensor:
+def roughness(values: Tensor, usable: Tensor, lag: int, power: int = 1) -> Tensor:
     """The mean step between cells `lag` apart, in (patches, rows, columns, bands)."""
     steps, pairs = values.new_zeros(()), values.new_zeros(())
     for cells, counted in ((values, usable), (values.transpose(1, 2), usable.transpose(1, 2))):
         both = counted[:, lag:] * counted[:, :-lag]
-        steps, pairs = steps + ((cells[:, lag:] - cells[:, :-lag]).abs() * both).sum(), pairs + both.sum()
-    return steps / pairs
+        steps, pairs = steps + ((cells[:, lag:] - cells[:, :-lag]).abs() ** power * both).sum(), pairs + both.sum()
+    return (steps / pairs) ** (1 / power)
 
 
-def _solved(measure: Callable[[Tensor], Tensor], wanted: Tensor, name: str, doubt: float = 0.0) -> Tensor:
+def solved(measure: Callable[[Tensor], Tensor], wanted: Tensor, name: str, doubt: float = 0.0) -> Tensor:
     """The shift at which a rising measure meets `wanted`, by one secant step within its bounds.
 
     A measure that moves by less than its `doubt` is not chased.

@@ -75,7 +75,13 @@ class Crops:
             top = max(panel.row, min(row - height // 2, panel.row + panel.height - height))
             left = max(panel.column, min(column - width // 2, panel.column + panel.width - width))
             windows.append(Window(int(top), int(left), height, width))
-        return self.cut(windows, self.training)
+        crop = self.cut(windows, self.training)
+        if self.architecture.scene or not self.architecture.classes:
+            return crop
+        # A map of classes is soon memorised, and seldom depends on the compass as shade and rain do.
+        axes, turns = [axis for axis in (2, 3) if random.random() < 0.5], random.random() < 0.5
+        parts = (part.flip(axes).transpose(2, 3) if turns else part.flip(axes) for part in crop[:3])
+        return crop._replace(**dict(zip(crop._fields, parts, strict=False)))
 
     def covering(self, cells: np.ndarray, most_cells: int) -> list[Window]:
         """Crops that hold some of `cells`, thinned out evenly if there are too many."""
@@ -98,6 +104,9 @@ class Crops:
             target = tiles.target == np.array(classes, np.float32)[:, None, None]
         else:
             mean, std = np.array([(band.mean, band.std) for band in self.architecture.bands]).T[..., None, None]
+            for at, band in enumerate(self.architecture.bands):
+                if band.root_from is not None:
+                    tiles.target[:, at] = np.sqrt((tiles.target[:, at] - np.float32(band.root_from)).clip(0))
             target = (tiles.target - mean) / std
         mask = np.stack([cut(counted, window, False) for window in windows])[:, None]
         parts = [torch.from_numpy(part.astype(np.float32)).to(self.device) for part in (condition, target, mask)]

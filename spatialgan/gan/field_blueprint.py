@@ -68,6 +68,8 @@ def design_field(dataset: Dataset, split: Split, settings: TrainSettings) -> tup
 
 def _band(values: np.ndarray) -> Band:
     """Values that come near 0 and never pass it, as heights and amounts do, stay above it even with no heap there."""
+    root_from = float(values.min()) if (values == values.min()).mean() > HEAP and _is_skewed(values) else None
+    values = values if root_from is None else np.sqrt(values - np.float32(root_from))
     low, high, std = float(values.min()), float(values.max()), float(values.std(dtype=float))
     floor = low if (values == low).mean() > HEAP else 0.0 if 0 <= low < 0.05 * std else None
     ceiling = high if (values == high).mean() > HEAP else None
@@ -76,8 +78,13 @@ def _band(values: np.ndarray) -> Band:
         std=std or 1.0,
         floor=floor,
         ceiling=ceiling,
-        heaped=bool(np.isin(values, (low, high)).mean() > HEAP),
+        heaped=bool(max((values == end).mean() for end in (low, high)) > HEAP),
+        root_from=root_from,
     )
+
+
+def _is_skewed(values: np.ndarray) -> bool:
+    return bool(np.median(values) - values.min() < 0.7 * (values.mean(dtype=float) - values.min()))
 
 
 def _coarse_copy(dataset: Dataset, card: Card, training: np.ndarray, band: int) -> tuple[int, Coarse] | None:

@@ -5,9 +5,11 @@ import math
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.windows import Window
+from spatialgan.gan.calibration import LAGS, roughness, solved
 from spatialgan.gan.crops import Crop, Crops, Grouped
 from spatialgan.gan.field_blueprint import design_field
 from spatialgan.gan.field_losses import class_texture_loss, heap_loss, quantile_scores, surprise, texture_loss
@@ -51,7 +53,8 @@ class FieldLearner:
         self.validation_groups = int(self._validation.groups.max()) + 1 if self._validation else 0
         # Each scene's regression was fitted without it, so for the plain spread all of them are as good as unseen.
         both, plain = crops.training | crops.validation, architecture.places and architecture.bands
-        self._refitted = crops.grouped(both, VALIDATION_CELLS) if plain else None
+        self._seen = crops.grouped(both, VALIDATION_CELLS)
+        self._refitted = self._seen if plain else None
         ends = [
             [
                 (end - band.mean) / band.std if end is not None else side * math.inf
@@ -122,7 +125,7 @@ class FieldLearner:
             network, field._replace(centre=field.centre.detach(), slopes=field.slopes.detach()), 2, noise
         )
         if network.architecture.classes:
-            return masked_mean(surprise(field, crop), crop.mask) + class_texture_loss(members, crop)
+            return masked_mean(surprise(field, crop), crop.mask) + class_texture_loss(field, members, crop)
         texture = texture_loss((members - crop.target) / network.regression.error, crop.mask)
         of_cells = masked_mean(quantile_scores(network, field, crop, self._ends), crop.mask)
         return of_cells + heap_loss(network, field, crop, self._heaps) + texture
@@ -157,8 +160,26 @@ class FieldLearner:
         average.widening.copy_(torch.where(heaped, 1, widening[:, None, None]))
         return losses.cpu()
 
+    @torch.no_grad()
     def finish(self, average: nn.Module) -> None:
-        """Its spread was set when it was last validated."""
+        """Tilt the noise towards fine or wide grains, until the samples' departures are as smooth as the data's."""
+        assert isinstance(average, FieldGenerator)
+        if not (self.paired and self._seen):
+            return
+        crop, tilt = self._seen.crop, torch.linspace(0, 1, len(average.spacings)).to(average.widening)
+        field = self._field(average, crop)
+        usual = field.centre.clamp(*self._ends) if average.architecture.bands else field.centre.softmax(1)
+
+        def smoothness(values: Tensor) -> Tensor:
+            departures, mask = ((values - usual) / average.regression.error).movedim(1, -1), crop.mask.movedim(1, -1)
+            near, *far = (roughness(departures, mask, lag, 2) for lag in LAGS if lag < min(self.crops.shape))
+            return torch.log(torch.stack(far).mean() / near).view(1)
+
+        def of_draws(shift: Tensor) -> Tensor:
+            mix = functional.normalize(field.mix * (shift * tilt / 2).exp()[:, None, None], dim=1)
+            return smoothness(self._members(average, field._replace(mix=mix), 1, torch.Generator().manual_seed(0))[0])
+
+        average.get_parameter("texture.bias").add_(tilt * solved(of_draws, smoothness(crop.target), "tilt", doubt=0.01))
 
 
 def _widening(errors: Tensor, cells: Grouped) -> Tensor:

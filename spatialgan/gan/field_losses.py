@@ -1,4 +1,4 @@
-"""The paired losses of the field network. All are proper scores, so none rewards it for dropping its noise."""
+"""The paired losses of the field network. None rewards it for dropping its noise."""
 
 from collections.abc import Sequence
 
@@ -9,10 +9,12 @@ from torch.nn import functional
 from spatialgan.gan.crops import Crop
 from spatialgan.gan.pieces import crps_loss, masked_mean
 from spatialgan.models.field_network import Field, FieldGenerator
+from spatialgan.models.noise import FIELD_SPACINGS, correlation
 
 # Normal quantiles and their weights. These make the sum a CRPS, but for a little more stress on the tails.
 NODES = {-2.3: 0.06, -1.5: 0.13, -0.7: 0.22, 0.0: 0.27, 0.7: 0.22, 1.5: 0.13, 2.3: 0.06}
 LAGS = (1, 3)  # cells between the two whose difference is scored
+CLASS_LAGS = (1, 2, 4, 7)
 HEAP_WEIGHT = 0.3
 
 
@@ -59,12 +61,17 @@ def texture_loss(errors: Tensor, mask: Tensor) -> Tensor:
     return (stacked * (stacked.mean() / (stacked + 1e-9)).detach().clamp(0.3, 5)).mean()
 
 
-def class_texture_loss(members: Tensor, crop: Crop) -> Tensor:
-    """The CRPS of how often neighbours share a class, in squares of 8 cells."""
-    losses = []
-    for lag in LAGS:
-        pairs = (_neighbours(cells, lag) for cells in (members, crop.target, crop.mask))
-        for made, observed, masks in zip(*pairs, strict=True):
-            alike = [(here * there).sum(-3, True) for here, there in (made, observed)]
-            losses.append(crps_loss(alike[0], alike[1], masks[0] * masks[1], (8,)))
-    return torch.stack(losses).mean()
+def class_texture_loss(field: Field, members: Tensor, crop: Crop) -> Tensor:
+    """Its gradient lowers the noise's correlation where neighbours share a class too often, and raises it elsewhere.
+
+    A gradient through softened classes is biased towards clumps. This one is 0 just where the shares are right.
+    """
+    losses, drawn = [], members.detach()
+    for lag in CLASS_LAGS:
+        of_fields = correlation(field.mix.new_tensor(float(lag)), FIELD_SPACINGS)[:, None, None]
+        pairs = (_neighbours(cells, lag) for cells in (drawn, crop.target, crop.mask, field.mix))
+        for made, observed, masks, mixes in zip(*pairs, strict=True):
+            excess = (made[0] * made[1]).sum(2, True).mean(0) - (observed[0] * observed[1]).sum(1, True)
+            losses.append(masked_mean(excess * (mixes[0] * mixes[1] * of_fields).sum(1, True), masks[0] * masks[1]))
+    loss = torch.stack(losses).sum()
+    return loss - loss.detach()

@@ -9,7 +9,7 @@ from spatialgan.gan.learner import Learner
 
 REVIEW_EVERY = 25
 PATIENCE = 100  # steps, on top of as many as it took to reach the best
-STANDARD_ERRORS = 2.0
+STANDARD_ERRORS, CLEAR_GAIN = 2.0, 0.4
 
 
 class OverfitGuard(nn.Module):
@@ -39,7 +39,7 @@ class OverfitGuard(nn.Module):
             return
         worse = (losses - self.best_losses).nan_to_num(neginf=-1)
         error, strict = worse.std() / len(worse) ** 0.5, self.learner.memorises
-        if worse.mean() < -error * strict:
+        if worse.mean() < -CLEAR_GAIN * error * strict:
             self.best.load_state_dict(average.state_dict())
             self.best_losses.copy_(losses)
             self.best_step.fill_(step)

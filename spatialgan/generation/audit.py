@@ -121,7 +121,7 @@ def _holds_amounts(dataset: Dataset, sampler: Sampler | None) -> bool:
 def _novelty(reading: Reading, dataset: Dataset, sampler: Sampler | None) -> tuple[str, ...]:
     if not sampler:
         return ("No model was given, so it is not known what it was trained on.",)
-    notes = describe_novelty(sampler.card, dataset, reading.novelty, reading.area, exact=True)
+    notes = describe_novelty(sampler.card, dataset, reading.novelty, reading.area, exact=len(dataset.scenes) == 1)
     unknown = [spec.covariate for spec in sampler.card.inputs if not (spec.classes or spec.seen)]
     notes += [f"The card does not say what range of {', '.join(unknown)} training covered."] * bool(unknown)
     return tuple(notes) or ("The covariates hold no class and no value that the model did not see in training.",)

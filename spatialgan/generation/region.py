@@ -200,7 +200,9 @@ def _shares(
 
 
 def _notes(sampler: Sampler, job: WindowJob, account: Account) -> list[str]:
-    notes = describe_novelty(sampler.card, job.dataset, account.novelty, account.area, exact=True)
+    notes = describe_novelty(
+        sampler.card, job.dataset, account.novelty, account.area, exact=len(job.dataset.scenes) == 1
+    )
     if sampler.guess:
         notes.append("The model has no card, so it was run under one that was guessed from the data; check that card.")
     if not scenes_share_place(job.dataset):

@@ -56,13 +56,14 @@ class Coarse(Settings):
 
 
 class Band(Settings):
-    """One band of a continuous target, in its own units."""
+    """One band of a continuous target, in its own units or, if it has a `root_from`, in those of the root."""
 
     mean: float
     std: float = Field(gt=0)
     floor: float | None = None  # a value on which cells heap up and below which there are none, as 0 is for rain
     ceiling: float | None = None
     heaped: bool = False  # cells really lie on them
+    root_from: float | None = None  # the network makes the root of the height above this, to resolve small amounts
     coarse: Coarse | None = None  # samples are made to average back to it
 
 

@@ -180,7 +180,8 @@ class FieldGenerator(nn.Module):
         bands = []
         for band, values in zip(architecture.bands, self.standardised(field, quantiles).unbind(2), strict=True):
             values = values * band.std + band.mean
-            bands.append(values if band.floor is band.ceiling is None else values.clamp(band.floor, band.ceiling))
+            values = values if band.floor is band.ceiling is None else values.clamp(band.floor, band.ceiling)
+            bands.append(values if band.root_from is None else band.root_from + values.square())
         return torch.stack(bands, 2).round() if architecture.whole_numbers else torch.stack(bands, 2)
 
 
