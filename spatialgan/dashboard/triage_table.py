@@ -16,7 +16,7 @@ from spatialgan.report.blocks import Controls, Paragraph
 from spatialgan.report.subject import Subject
 from spatialgan.storage import fingerprint
 
-ORDER = ("open", "model", "step", "verdict", "curve", "root cause", "faults", "skill", "gain")
+ORDER = ("open", "model", "verdict", "curve", "root cause", "faults", "skill", "gain", "step")
 ROW_HEIGHT, MOST_ROWS = 40, 14
 
 
@@ -37,7 +37,7 @@ def triage_table(shown: Sequence[Diagnosis], names: Mapping[str, str]) -> None:
         column_order=[name for name in ORDER if name != "step" or any(each.step is not None for each in shown)],
         column_config={
             "open": config.ButtonColumn("open", width=50, type="tertiary", help="Its diagnosis.", key=f"open {key}"),
-            "model": config.TextColumn(width=190),
+            "model": config.TextColumn(width=min(210, 20 + 7 * max(map(len, names.values())))),
             "step": config.NumberColumn(format="%d", width=55),
             "verdict": config.TextColumn(width=105),
             "curve": config.ImageColumn(help="Dashed is the data.", width=100),

@@ -20,6 +20,7 @@ from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.preview import part_note
 from spatialgan.diagnostics.verdicts import Verdict, labelled
 from spatialgan.errors import SpatialGanError
+from spatialgan.plots.panels import stacked
 from spatialgan.plots.pictures import lightened
 from spatialgan.plots.shading import is_picture
 from spatialgan.plots.style import fits_across, toolbar
@@ -95,10 +96,12 @@ def chart(figure: go.Figure, key: str, caption: str = "", **options: Any) -> Any
 
         return as_csv(figure_table(figure))
 
+    # Streamlit does not tell the window's width.
+    shown = stacked(figure) if "Mobi" in st.context.headers.get("User-Agent", "") else figure
     with st.container(horizontal_alignment="center"):
         width: Any = figure.layout.width or "stretch"
         event = st.plotly_chart(
-            lightened(figure), key=f"chart-{key}", width=width, config=toolbar(figure, key), **options
+            lightened(shown), key=f"chart-{key}", width=width, config=toolbar(figure, key), **options
         )
     with st.container(horizontal=True, wrap=False, vertical_alignment="center"):
         st.caption(plain(caption) or "&nbsp;", width="stretch")

@@ -68,8 +68,8 @@ def dataset_from_arrays(
     """Arrays, tensors or xarray objects, north up unless they have coordinates, with NaN for no data.
 
     A covariate is ([scene,] row, column), (scene, band, row, column) or one number a scene; a smaller one is coarser.
-    It is categorical if `legends` has an entry for it, which may be empty. The target is ([scene,] [band,] row,
-    column), or the name of one of `covariates`, which may be an `xarray.Dataset`. Three dimensions are scenes if a
+    It is categorical if `legends` has an entry for it, which may be empty. The target is `([scene,] [band,] row,
+    column)`, or the name of one of `covariates`, which may be an `xarray.Dataset`. Three dimensions are scenes if a
     covariate has scenes, and otherwise bands, unless `axes` names them. `attributes` names the target's bands, and
     `classes` its classes.
     """

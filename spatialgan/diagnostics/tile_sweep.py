@@ -88,7 +88,8 @@ class TileSweep:
         rises = self.generated[last] > self.generated[first]
         moves = f"stays at {end}" if start == end else f"{'rises' if rises else 'falls'} from {start} to {end}"
         subject, unit = (self.measure.unit, "") if self.measure.code is not None else ("output", self.measure.unit)
-        said = f"As {self.covariate.name} goes from {self.labels[first]} to {self.labels[last]}, the {subject} {moves}"
+        levels = f"{self.labels[first]} to {self.labels[last]} {self.covariate.units or ''}".strip()
+        said = f"As {self.covariate.name} goes from {levels}, the {subject} {moves}"
         return f"{said} {unit}".strip() + (f"; the data goes from {wanted[0]} to {wanted[1]}." if wanted else ".")
 
 

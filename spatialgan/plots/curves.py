@@ -124,6 +124,12 @@ def forming_figure(metrics: Sequence[Mapping[str, Any]], name: str, categorical:
     return by_level(traces, levels, axis("mean of the edited cells"))
 
 
+def _departure(use: CovariateUse, shown: Curve) -> np.ndarray:
+    """From the observed curve of the model's own cells, since models may have been judged on different ones."""
+    response = use.response
+    return np.subtract(response.generated.relative().mean, (response.observed or shown).relative().mean) * shown.unit
+
+
 def groups_figure(dataset: Dataset, groups: Mapping[str, Sequence[CovariateUse]]) -> go.Figure:
     """Each group's median curve, in a band from its lowest seed to its highest. All are at one overall level."""
     first = next(iter(groups.values()))[0]
@@ -131,9 +137,12 @@ def groups_figure(dataset: Dataset, groups: Mapping[str, Sequence[CovariateUse]]
     labels, places = _take(first.response.labels, order), range(len(order))
     traces = []
     for position, (name, uses) in enumerate(groups.items()):
-        by_label = [dict(zip(use.response.labels, use.response.generated.relative().mean, strict=True)) for use in uses]
-        relative = np.array([[means.get(label, np.nan) for label in labels] for means in by_label])
-        curves, colour, group = level.overall + (relative - 1) * level.unit, group_colour(name, position), str(position)
+        errors = [dict(zip(use.response.labels, _departure(use, level), strict=True)) for use in uses]
+        curves = np.take(level.mean, order) + np.array(
+            [[each.get(label, np.nan) for label in labels] for each in errors]
+        )
+        colour, group = group_colour(name, position), str(position)
+        curves = curves.clip(0) if dataset.target and dataset.target.adds_up else curves
         if len(curves) > 1:
             traces += band(name, places, curves.min(0).tolist(), curves.max(0).tolist(), colour, legendgroup=group)
         traces.append(line(name, places, np.median(curves, 0).tolist(), colour, legendgroup=group))

@@ -10,7 +10,7 @@ import plotly.graph_objects as go
 from spatialgan.data.grid import Grid
 from spatialgan.plots.style import CLEAR, LEGEND_BELOW, Trace, figure, text
 
-BAR_WIDTH = 110
+BAR_WIDTH, PHONE_ROW = 110, 270
 LONGEST_TITLE = 34
 
 
@@ -72,3 +72,20 @@ def panels_figure(
         showlegend=bool(keys),
         **layout,
     )
+
+
+def stacked(drawn: go.Figure) -> go.Figure:
+    """The same maps one below the other, for a phone."""
+    layout, traces = drawn.layout.to_plotly_json(), [trace.to_plotly_json() for trace in drawn.data]
+    count = len(layout.get("annotations", ()))
+    if count < 2 or "matches" not in layout.get("xaxis2", {}):
+        return drawn
+    middles = {}
+    for index in range(count):
+        suffix, top = str(index + 1) if index else "", 1 - (index + 0.12) / count
+        layout[f"xaxis{suffix}"]["domain"], layout[f"yaxis{suffix}"]["domain"] = [0, 1], [top - 0.86 / count, top]
+        middles[f"y{suffix}"] = top - 0.43 / count
+    for trace in traces:
+        if bar := trace.get("colorbar"):
+            bar |= {"x": 1.02, "xanchor": "left", "y": middles[trace.get("yaxis", "y")], "len": 0.8 / count}
+    return go.Figure({"data": traces, "layout": layout | {"height": count * PHONE_ROW + 90}}, _validate=False)

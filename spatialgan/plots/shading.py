@@ -174,6 +174,6 @@ def trespass_marks(cells: np.ndarray, size: float = 4) -> list[Trace]:
     """A dot on each of these cells, since a single cell's colour can hardly be seen."""
     rows, columns = np.nonzero(cells)
     shown = np.sort(np.random.default_rng(0).permutation(len(rows))[:MOST_MARKS])
-    marker = {"color": TRESPASS_COLOUR, "size": size, "line": {"color": "#fff", "width": 0.4}}
+    marker = {"color": TRESPASS_COLOUR, "size": size}
     marks = {"type": "scatter", "mode": "markers", "x": columns[shown], "y": rows[shown], "marker": marker}
     return [marks | {"name": "output on them", "hoverinfo": "skip"}] * bool(len(rows))

@@ -62,7 +62,7 @@ def passing(passed: bool | None) -> str:
 
 
 def subject_of(finding: Finding) -> str:
-    about = ", ".join(filter(None, (finding.covariate, finding.band)))
+    about = "; ".join(filter(None, (finding.covariate, finding.band)))
     return f"{finding.kind} ({about})" if about else finding.kind
 
 

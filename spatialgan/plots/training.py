@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import plotly.graph_objects as go
 
 from spatialgan.diagnostics.verdicts import VERDICTS, labelled
@@ -28,7 +29,6 @@ from spatialgan.workflows.history import History
 
 Metrics = Sequence[Mapping[str, Any]]
 FEW_POINTS, MOST_POINTS = 8, 400
-LOWEST_SKILL = -1.0  # one wild checkpoint would flatten the rest of the curve
 
 
 def _series(metrics: Metrics, key: str, name: str, colour: str, dash: str = "solid") -> list[Trace]:
@@ -70,7 +70,8 @@ def groups_over_steps(groups: Mapping[str, Sequence[Metrics]], key: str, title: 
 def history_figure(history: History) -> go.Figure:
     """Skill by step, with each checkpoint marked by its verdict. One that has no skill stands at the bottom."""
     scored = [each.scores.skill for each in history.diagnoses if not math.isnan(each.scores.skill)]
-    floor = max(min(scored, default=0.0), LOWEST_SKILL)
+    usual = float(np.median(scored or [0]))
+    floor = max(min(scored, default=0.0), min(-1.0, 3 * usual))  # one wild checkpoint would flatten the rest
     heights = {each.model: each.scores.skill if each.scores.skill > floor else floor for each in history.diagnoses}
     steps = [each.step for each in history.diagnoses]
     traces = [line("", steps, list(heights.values()), GREY, mode="lines", showlegend=False, hoverinfo="skip")]

@@ -15,11 +15,13 @@ from spatialgan.report.subject import Subject
 
 SEEN_IN_A_SAMPLE = ("blank", "tile-normalised", "tile-edges", "nodata-edges")
 PATTERN_SIDE = 24
+EXPLAINED: Block = Paragraph("", "This also explains:")
+NOTES: Block = Heading("Notes", "The evidence for these is clear, but they are too small or harmless to be faults.")
 
 
 def opening(text: str) -> tuple[str, str]:
     """The first sentence, and the rest."""
-    first, *rest = re.split(r"(?<=[.?]) (?=[A-Z])", text, maxsplit=1)
+    first, *rest = re.split(r"(?<=[.?]) (?=[A-Z\d])", text, maxsplit=1)
     return first, "".join(rest)
 
 
@@ -115,17 +117,16 @@ def _folded(subject: Subject, finding: Finding, key: str) -> Fold:
 
 def other_findings(subject: Subject) -> Iterator[Block]:
     """What the root cause explains, the faults that it does not, and the notes. They come in that order."""
-    findings = subject.diagnosis.findings
-    for number, finding in enumerate(
-        findings[1:] if subject.diagnosis.faults else findings, bool(subject.diagnosis.faults)
-    ):
-        key, before = f"finding-{number}", findings[number - 1] if number else None
-        if finding.is_fault and not finding.explained_by:
-            yield Heading(f"Another fault: {subject_of(finding)}")
-            yield from in_full(subject, finding, key)
+    findings, heading = subject.diagnosis.findings, None
+    for number, finding in enumerate(findings):
+        key, earlier = f"finding-{number}", findings[:number]
+        is_repeat = any((each.kind, each.cause) == (finding.kind, finding.cause) for each in earlier)
+        if finding.is_fault and not (finding.explained_by or is_repeat):
+            heading = None
+            yield from (
+                [Heading(f"Another fault: {subject_of(finding)}"), *in_full(subject, finding, key)] if number else ()
+            )
             continue
-        if finding.is_fault and before and not before.explained_by:
-            yield Paragraph("", "This also explains:")
-        elif not finding.is_fault and (before is None or before.is_fault):
-            yield Heading("Notes", "The evidence for these is clear, but they are too small or harmless to be faults.")
+        if (wanted := EXPLAINED if finding.is_fault else NOTES) != heading:
+            yield (heading := wanted)
         yield _folded(subject, finding, key)

@@ -63,7 +63,11 @@ def by_step(diagnoses: Sequence[Diagnosis]) -> Iterator[Block]:
     for number, history in enumerate(histories(diagnoses)):
         yield Heading(f"By training step: {history.name}")
         yield Paragraph(history.finding)
-        yield Figure(history_figure(history), f"history-{number}", "Skill above 0 beats a plain regression.")
+        yield Figure(
+            history_figure(history),
+            f"history-{number}",
+            "Above 0 beats a plain regression. Wild values lie on the floor.",
+        )
 
 
 def ranking(diagnoses: Sequence[Diagnosis], names: Mapping[str, str]) -> Block:

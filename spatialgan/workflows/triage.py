@@ -153,7 +153,7 @@ def diagnose_ensemble(
     thresholds: Thresholds = DEFAULT_THRESHOLDS,
     progress: Progress = no_progress,
 ) -> Diagnosis:
-    """Diagnose saved samples: a path, or an array shaped (member, [scene,] [band,] row, column)."""
+    """Diagnose saved samples: a path, or an array shaped `(member, [scene,] [band,] row, column)`."""
     data = load_dataset(dataset)
     diagnosis = diagnose_samples(open_samples(samples, data), data, seed, thresholds, progress)
     return diagnosis.model_copy(update={"model": str(samples)}) if isinstance(samples, str | Path) else diagnosis
