@@ -83,7 +83,7 @@ def live_triage_of(runs: list[Run]) -> results.LiveTriage:
 
 
 def new_comparison() -> None:
-    with st.form("new comparison", border=False):
+    with st.form("new comparison", border=False, enter_to_submit=False):
         seeds = st.number_input("Seeds", 1, 20, compare.DEFAULT_SEEDS, help="With one, luck can pass for a difference.")
         steps = st.number_input("Steps per run", 1, 100_000, DEFAULT_STEPS, 100)
         pressed = st.form_submit_button("Train the arrangements", type="primary")

@@ -16,6 +16,7 @@ from streamlit.util import calc_hash
 import spatialgan
 from spatialgan.dashboard import results
 from spatialgan.dashboard.catalogue import Catalogue, example_key
+from spatialgan.dashboard.state import Visit
 from spatialgan.dashboard.uploads import save_uploads
 from spatialgan.dashboard.workspace import Workspace
 from spatialgan.data.town import smooth_field
@@ -23,8 +24,9 @@ from spatialgan.diagnostics.preview import busy_tiles
 from spatialgan.diagnostics.tile_sweep import sweep_tile
 from spatialgan.models.loading import load_card
 from spatialgan.plots.curves import sweep_figure
+from spatialgan.plots.maps import data_maps
 from spatialgan.plots.numbers import figure_table
-from spatialgan.plots.panels import panels_figure
+from spatialgan.plots.panels import panels_figure, stacked
 from spatialgan.plots.pictures import lightened
 from spatialgan.plots.shading import AMOUNT_COLOURS, Shading, colours_of, covariate_panel, legend_of
 from spatialgan.plots.style import BLUE, axis, by_level, level_axis, line
@@ -125,6 +127,23 @@ def test_every_page_shows_a_folder_of_classes_or_of_pictures(kind, home):
     assert observed["type"] == ("heatmap" if kind == "categorical" else "image")
 
 
+def test_where_two_fixes_fit_the_chosen_one_is_applied(home, monkeypatch, town, examples):
+    diagnosis = spatialgan.diagnose(examples["inverted"], town)
+    fix, measured = diagnosis.data_path_fix, Visit.diagnosis
+    other = {
+        "alternatives": ("another order",),
+        "alternative_cards": (fix.card.with_input(0, classes=(2, 1, 3, 4, 5)),),
+    }
+    tied = diagnosis.model_copy(update={"data_path_fix": fix.model_copy(update=other)})
+    monkeypatch.setattr(
+        Visit, "diagnosis", lambda here, path: tied if path == examples["inverted"] else measured(here, path)
+    )
+    app = finished("diagnosis", model="demo: inverted")
+    app.radio[0].set_value("another order")
+    next(button for button in app.button if button.label == "Apply the fix").click().run()
+    assert spatialgan.load_model(home.entries()[0].path).card.inputs[0].classes == (2, 1, 3, 4, 5)
+
+
 def test_a_monitors_folder_is_shown_by_step(home):
     folder = home.add("uploads", "watched", "Demo town").path
     monitor = spatialgan.Monitor("demo", TOWN_CARD, folder)
@@ -171,6 +190,11 @@ def test_the_sweeps_headline_goes_the_way_of_its_curve(town, examples):
     start, end, *_ = map(float, re.findall(r"[\d.]*\d", sweep.headline.partition("falls")[2]))
     assert [start, end] == pytest.approx([sweep.generated[0], sweep.generated[-1]], abs=0.06) and start > 2 * end
     assert figure_table(sweep_figure(sweep, 0)).x.dtype == float
+
+
+def test_on_a_phone_maps_stand_one_below_the_other(town):
+    layout = go.Figure(stacked(data_maps(town, 1)).to_dict()).layout
+    assert layout.xaxis.domain == layout.xaxis2.domain and layout.yaxis2.domain[1] < layout.yaxis.domain[0]
 
 
 def test_one_training_step_is_drawn_as_a_point():

@@ -41,7 +41,9 @@ def add_files(draft: Draft | None) -> None:
         save_uploads(usable, entry.path, here.workspace.quota, skip=int(whole))
         address.choose(draft=entry.path.name)
     if not draft and (typed := widgets.typed_path("Or the path of a dataset file on this machine", f"path {turn}")):
-        entry = here.workspace.link(Path(load_dataset(typed).source))
+        dataset = load_dataset(typed)
+        entry = here.workspace.link(Path(dataset.source))
+        entry.update(name=entry.record.name or dataset.name)
         st.session_state["drops"] += 1
         address.choose(data=entry.key, model=None)
 

@@ -21,7 +21,7 @@ def _warm_up() -> None:
     gc.disable()  # imports make no garbage, and looking for it takes a quarter of their time
     try:
         # Torch comes last, so that a page can read its data meanwhile.
-        for module in ("spatialgan.dashboard.sidebar", "spatialgan.models.inference"):
+        for module in ("spatialgan.dashboard.sidebar", "sklearn.linear_model", "spatialgan.models.inference"):
             importlib.import_module(module)
     finally:
         gc.freeze()  # Streamlit collects garbage after every run, which would otherwise walk all of torch

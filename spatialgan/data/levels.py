@@ -22,6 +22,8 @@ class Levels:
     @property
     def labels(self) -> tuple[str, ...]:
         labels = [self.covariate.label(value) for value in self.values]
+        for digits in () if self.covariate.categorical else range(4, 9):  # kelvins differ only in their fourth
+            labels = labels if len(set(labels)) == len(labels) else [f"{value:,.{digits}g}" for value in self.values]
         return tuple(
             f"{label} ({value:.8g})" if labels.count(label) > 1 else label
             for label, value in zip(labels, self.values, strict=True)
