@@ -80,8 +80,8 @@ class Crops:
             return crop
         # A map of classes is soon memorised, and seldom depends on the compass as shade and rain do.
         axes, turns = [axis for axis in (2, 3) if random.random() < 0.5], random.random() < 0.5
-        parts = (part.flip(axes).transpose(2, 3) if turns else part.flip(axes) for part in crop[:3])
-        return crop._replace(**dict(zip(crop._fields, parts, strict=False)))
+        condition, target, mask = (part.flip(axes).transpose(2, 2 + turns) for part in crop[:3])
+        return Crop(condition, target, mask, windows)
 
     def covering(self, cells: np.ndarray, most_cells: int) -> list[Window]:
         """Crops that hold some of `cells`, thinned out evenly if there are too many."""

@@ -23,7 +23,7 @@ from spatialgan.models.field_network import Field, FieldGenerator
 from spatialgan.models.noise import tile_noise
 from spatialgan.models.regression import Regression
 
-RATE, TEXTURE_RATE, WEIGHT_DECAY = 6e-3, 2e-2, 0.1
+RATE, TEXTURE_RATE, WEIGHT_DECAY = 6e-3, 4e-2, 0.1
 VALIDATION_MEMBERS = 6
 VALIDATION_CELLS = 60_000
 CLASS_SOFTNESS = 0.3

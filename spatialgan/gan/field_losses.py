@@ -62,16 +62,18 @@ def texture_loss(errors: Tensor, mask: Tensor) -> Tensor:
 
 
 def class_texture_loss(field: Field, members: Tensor, crop: Crop) -> Tensor:
-    """Its gradient lowers the noise's correlation where neighbours share a class too often, and raises it elsewhere.
+    """Its gradient favours finer noise where neighbours share a class too often, and wider noise elsewhere.
 
-    A gradient through softened classes is biased towards clumps. This one is 0 just where the shares are right.
+    It acts on the logs of the fields' shares, so a field that was shut out early can come back as fast as it went.
     """
-    losses, drawn = [], members.detach()
+    losses, drawn, shares = [], members.detach(), field.mix.detach().square()
+    logs = field.mix.log() - field.mix.log().mean(1, True)
     for lag in CLASS_LAGS:
-        of_fields = correlation(field.mix.new_tensor(float(lag)), FIELD_SPACINGS)[:, None, None]
-        pairs = (_neighbours(cells, lag) for cells in (drawn, crop.target, crop.mask, field.mix))
-        for made, observed, masks, mixes in zip(*pairs, strict=True):
+        of_fields = correlation(shares.new_tensor(float(lag)), FIELD_SPACINGS)[:, None, None]
+        closer = (logs * (of_fields - (shares * of_fields).sum(1, True))).sum(1, True)
+        pairs = (_neighbours(cells, lag) for cells in (drawn, crop.target, crop.mask, closer))
+        for made, observed, masks, both in zip(*pairs, strict=True):
             excess = (made[0] * made[1]).sum(2, True).mean(0) - (observed[0] * observed[1]).sum(1, True)
-            losses.append(masked_mean(excess * (mixes[0] * mixes[1] * of_fields).sum(1, True), masks[0] * masks[1]))
-    loss = torch.stack(losses).sum()
+            losses.append(masked_mean(excess * (both[0] + both[1]), masks[0] * masks[1]))
+    loss = torch.stack(losses).mean()
     return loss - loss.detach()

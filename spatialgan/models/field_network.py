@@ -93,7 +93,7 @@ class FieldGenerator(nn.Module):
         hidden, level, condition = (part[..., rows, columns] for part in (hidden, level, condition))
         parts = self.plain.expand(len(hidden), -1, *hidden.shape[-2:]) if plain else self.distribution(hidden)
         parts = parts.contiguous().unflatten(1, (self.planes, -1))
-        mix = self.texture(hidden.detach()).contiguous().clamp(-20, 20).mul(0.5).exp()
+        mix = self.texture(functional.normalize(hidden.detach(), dim=1)).contiguous().clamp(-20, 20).mul(0.5).exp()
         centre, slopes = parts[:, :, 0], parts[:, :, 1:]
         if architecture.bands:
             centre = level + error * centre
