@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from functools import partial, update_wrapper
 
 import numpy as np
 import pandas as pd
@@ -44,9 +45,11 @@ def for_seconds(step, seconds):
         step()
 
 
-def ours(training, test, seconds, seed):
+def ours(training, test, seconds, seed, steps=None):
     started, trainer = time.process_time(), Trainer(training, TrainSettings(seed=seed))
-    for_seconds(trainer.advance, seconds - (time.process_time() - started))
+    while trainer.step < steps if steps else time.process_time() - started < seconds:
+        trainer.advance()
+    print(f"ours: {trainer.step:,} steps in {time.process_time() - started:.0f} s of CPU", flush=True)
     sampler, scenes = trainer.generator(), scenes_of(test)
     whole = [Window(0, 0, *scenes.inside.shape[1:])]
     each = (sampler.rates_over(scenes[at], test.names, whole, at, MEMBERS) for at in range(len(scenes.inside)))
@@ -172,7 +175,10 @@ def main():
     parser.add_argument("problems", nargs="*", default=list(PROBLEMS), help=", ".join(PROBLEMS))
     parser.add_argument("--seconds", type=float, default=30)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--steps", type=int, help="train ours for so many steps instead; the peers keep their seconds")
+    parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
+    own = update_wrapper(partial(ours, steps=options.steps), ours)
     for name in options.problems:
         folds, peers = PROBLEMS[name]
         with one_thread():
@@ -180,7 +186,7 @@ def main():
                 {"method": method.__name__, "fold": fold}
                 | scores(method(training, test, options.seconds, options.seed), scenes_of(test).target[:, 0])
                 for fold, (training, test) in enumerate(folds())
-                for method in (ours, *peers)
+                for method in (own, *peers * (not options.no_peers))
             )
         print(name, table.pivot_table(index="method", columns="fold", margins=True).iloc[:-1].round(4), sep="\n")
 

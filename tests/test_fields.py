@@ -1,5 +1,7 @@
 """Training on continuous and categorical targets, and on stacks. Each data set has a planted truth."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -15,6 +17,7 @@ from spatialgan.gan.trainer import Trainer
 from spatialgan.models.encoding import encode
 from tests.making import read_raster
 
+FORMATS = Path(__file__).parent / "formats"
 SIDE = 96
 
 
@@ -134,3 +137,9 @@ def test_a_model_can_be_made_to_run_on_any_grid(tmp_path):
     effect = cause + np.random.default_rng(0).normal(size=(16, 16))
     model = trained(spatialgan.dataset_from_arrays({"cause": cause}, effect, kind="continuous"), 2, places=False)
     assert drawn(model, spatialgan.dataset_from_arrays({"cause": HILLS[:40]}), tmp_path, 2).shape == (2, 40, SIDE)
+
+
+def test_format_2_gives_the_same_samples(tmp_path):
+    kept = np.load(FORMATS / "2-samples.npz")
+    samples = drawn(FORMATS / "2.safetensors", spatialgan.dataset_from_arrays({"cause": kept["cause"]}), tmp_path, 2)
+    np.testing.assert_allclose(samples, kept["samples"], atol=1e-4)
