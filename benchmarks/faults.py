@@ -112,13 +112,20 @@ def _slid(cells, down, across):
     return ndimage.shift(cells, (*[0] * (cells.ndim - 2), down, across), order=0, mode="nearest")
 
 
+def _on_mean(subject, size):
+    """A threshold and a power leave the mean of rain about half as sensitive as its link."""
+    return size * (1.8 if subject.world and subject.world.kind.target == "rain" else 1)
+
+
 def weak(subject, size, second):
     if not subject.world or (second and subject.adds_up and subject.world.kind.outputs == 1):
         return subject.altered(after=lambda made, *_: (1 - size) * made + size * subject.mean * (made > 0))
-    return subject.linear(lambda linear, _: (1 - size) * linear)
+    return subject.linear(lambda linear, _: (1 - _on_mean(subject, size)) * linear)
 
 
 def exaggerated(subject, size, second):
+    if subject.has_floor and not subject.adds_up:  # a stronger link leaves the shape of rain as it is
+        return None
     return subject.linear(lambda linear, _: (1 + size) * linear)
 
 

@@ -5,6 +5,7 @@ import pytest
 
 import spatialgan
 from spatialgan.data.town import smooth_field
+from spatialgan.diagnostics.ensemble import TEXTURE
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -57,14 +58,17 @@ def test_odd_data(name, tmp_path):
     run = spatialgan.train(data, tmp_path / "run", steps=205)
     assert run.status().state == "finished"
     found = spatialgan.diagnose(run.folder, data)
-    assert found.verdict in ("healthy", "inconclusive")
+    assert found.shape in ("healthy", "inconclusive")
+    assert {fault.kind for fault in found.faults} <= set(TEXTURE)  # so few steps may leave the grain wrong
+    assert not [check for check in found.checks if "could not be run" in check.summary]
     assert spatialgan.write_report(found, data, tmp_path / "r.html", observed_maps=True).stat().st_size > 10**6
     assert np.isfinite(spatialgan.generate(run.folder, data, tmp_path / "s.tif").totals).all()
 
 
 @pytest.mark.parametrize("value", [0.0, -1.0, np.inf])
-def test_a_model_that_gives_one_absurd_value_is_flat(town, value, tmp_path):
+def test_a_model_that_gives_one_absurd_value_is_blank(town, value, tmp_path):
     card = {"tile": 32, "inputs": [{"covariate": "road_distance"}], "output": {"kind": "rate"}}
     found = spatialgan.diagnose(lambda condition: 0 * condition + value, town, card)
     assert (found.verdict, "total" in found.failed_checks, found.data_path_fix) == ("flat", True, None)
+    assert found.findings[0].kind == "blank"
     spatialgan.write_report(found, town, tmp_path / "r.html")

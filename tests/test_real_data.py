@@ -100,16 +100,27 @@ def test_every_external_checkpoint_gets_its_answer(shared):
     for name, right in expected.items():
         row, fix = found[name], (found[name]["data_path_fix"] or {}).get("covariate", "")
         assert row["verdict"] in right.get("verdict", [row["verdict"]]), name
+        assert row["shape"] in right.get("shape", [row["shape"]]), name
+        assert "first" not in right or row["findings"][0]["kind"] in right["first"], name
+        assert (row["verdict"] == "healthy") == name.startswith("healthy"), name
         assert set(right.get("fails", ())) <= set(row["failed_checks"]), name
         assert not set(right.get("passes", ())) & set(row["failed_checks"]), name
         assert fix == right.get("fix", ""), name
+    assert found["classes_reversed.onnx"]["data_path_fix"]["change"] == "class order reversed"
 
 
 def test_a_model_trained_on_berlin_is_healthy(shared, tmp_path):
     berlin = dataset(shared, "berlin")
     found = spatialgan.diagnose(spatialgan.train(berlin, tmp_path / "run", steps=400).model_path, berlin)
     assert (found.verdict, found.conditioning.held_out) == ("healthy", True)
-    assert found.checks[0].generated[-1] == 0
+    elsewhere = shared / "data" / "muenster" / "landuse_clc5.tif"
+    with rasterio.open(elsewhere) as raster:
+        landuse = raster.read(1, masked=True).astype(float).filled(np.nan)
+    covariates = {"landuse": landuse, "transit_distance": 0 * landuse + 900, "water_percent": 0 * landuse}
+    target = dataset(shared, "muenster").study.mosaic.target
+    muenster = spatialgan.dataset_from_arrays(covariates, target, legends={"landuse": {}})
+    there = spatialgan.diagnose(tmp_path / "run", muenster)
+    assert there.findings[0].kind == "out-of-range" and "longer" not in there.advice.remedy
 
 
 def test_a_small_heavy_tailed_hold_out_does_not_condemn_a_sane_model(shared, tmp_path):

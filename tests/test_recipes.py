@@ -17,7 +17,6 @@ from torch import nn
 
 import spatialgan
 from benchmarks.pix2pix import UNet
-from spatialgan.diagnostics.verdicts import CONDITION_FAULTS
 from spatialgan.models.loading import load_card
 from tests.making import run_command
 
@@ -148,5 +147,5 @@ def test_a_blind_model_and_its_saved_samples_are_caught_on_real_data(shared, nam
 
     members = spatialgan.load_model(blind, card).rates(scenes, dataset.names, 0, 8)
     for diagnosis in (spatialgan.diagnose(blind, dataset, card), spatialgan.diagnose_ensemble(members, dataset)):
-        assert diagnosis.verdict in CONDITION_FAULTS
+        assert diagnosis.verdict == "flat"
         assert diagnosis.scores.skill < 0

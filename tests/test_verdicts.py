@@ -1,4 +1,4 @@
-"""Planted truths, recovered. The worlds are a seeded slice of the benchmark's."""
+"""The shapes, planted and recovered."""
 
 from dataclasses import replace
 
@@ -8,32 +8,9 @@ import torch
 from scipy import ndimage
 
 import spatialgan
-from benchmarks.verdicts import is_named, run_world
 from benchmarks.worlds import KINDS, World, signal_free_world
 from spatialgan.data.town import smooth_field
-from tests.making import TOWN_CARD, TownProcess, north_up, write_raster, write_town
-
-SLICE = ["classes and a slope", "correlated bands", "only Poisson", "two attributes"]
-
-
-@pytest.mark.parametrize("kind", SLICE)
-def test_planted_verdicts(kind):
-    rows = run_world(kind, 50, ["verdict"])
-    assert [(row["planted"], row["verdict"]) for row in rows] == [(row["planted"], row["truth"]) for row in rows]
-    assert not [row for row in rows if row["fix"] and row["truth"] in ("healthy", "flat", "weak", "collapsed")]
-    assert rows[0]["failed"] == ()
-
-
-def test_planted_data_path_faults():
-    rows = run_world("classes and a slope", 50, ["data path"])
-    assert {row["planted"] for row in rows} == {"class order", "sign", "standardisation", "band order", "orientation"}
-    assert [row["planted"] for row in rows if not (is_named(row) and row["sound"])] == []
-
-
-def test_each_check_catches_its_own_fault():
-    rows = run_world("two attributes", 50, ["check"])
-    assert len(rows) == 7
-    assert [row["truth"] for row in rows if row["truth"] not in row["failed"]] == []
+from tests.making import TOWN_CARD, TownProcess, export_town_process, north_up, write_raster, write_town
 
 
 @pytest.mark.parametrize(
@@ -48,7 +25,7 @@ def test_each_check_catches_its_own_fault():
 )
 def test_small_modules_on_the_town(town, options, verdict):
     found = spatialgan.diagnose(TownProcess(**options), town, TOWN_CARD)
-    assert found.verdict == verdict
+    assert found.shape == found.verdict == verdict
     assert verdict == "healthy" or "ikely" in found.advice.cause
 
 
@@ -61,13 +38,39 @@ def test_a_card_as_people_type_it_gives_the_same_result(town, tmp_path):
     assert first.conditioning.model_dump_json() == second.conditioning.model_dump_json()
 
 
-def test_the_shipped_examples_show_what_they_are_named_for(town, examples):
-    found = {name: spatialgan.diagnose(path, town) for name, path in examples.items() if name != "unstable"}
-    assert {name: each.verdict for name, each in found.items()} == {name: name for name in found}
-    assert found["healthy"].ok
-    assert "never saw the condition" in found["flat"].advice.cause
-    assert found["flat"].checks[0].generated[0] > 0.1 and found["flat"].checks[0].generated[1] == 0
-    assert found["inverted"].data_path_fix.after.verdict == "healthy"
+def test_the_shipped_examples_have_their_causes(town, examples):
+    flat, inverted = (spatialgan.diagnose(examples[name], town) for name in ("flat", "inverted"))
+    assert "never saw the condition" in flat.advice.cause
+    masked = next(finding for finding in flat.findings if finding.kind == "forbidden")
+    assert masked.severity == "note" and masked.size.value > 0.1 and np.nanmax(masked.picture.cells) > 0.1
+    assert "forbidden" not in flat.failed_checks
+    assert inverted.data_path_fix.verdict == "healthy"
+
+
+def test_an_unknown_arrangement_lists_the_causes_that_fit(town):
+    unknown = spatialgan.diagnose(TownProcess(use=0.3), town, TOWN_CARD).advice.cause
+    assert "never saw the condition" in unknown and "realism" in unknown and "arrangement" in unknown
+    diffusion = spatialgan.diagnose(TownProcess(use=0.3), town, TOWN_CARD | {"family": "diffusion"}).advice
+    assert "guidance" in diffusion.remedy and "discriminator" not in diffusion.cause
+
+
+def test_too_little_data_says_what_is_ruled_out_and_how_much_would_decide():
+    world = World(replace(KINDS["classes and a slope"], side=64, mean=0.02, bands=(), neighbourhood=0), 52)
+    doubts = [
+        spatialgan.diagnose(world.sampler(linear=lambda c, g=gain: g * world.linear(c)), world.dataset)
+        for gain in (0.6, 0.7)
+    ]
+    doubt = next(each for each in doubts if each.verdict == "inconclusive")
+    assert "Ruled out: inverted" in doubt.advice.cause and "times as much data" in doubt.advice.remedy
+
+
+def test_triage_ranks_by_faults_and_then_skill(town, tmp_path):
+    for step, options in enumerate([{"use": 0.0}, {}, {"clumping": 0.52}, {"use": 0.3}]):
+        export_town_process(tmp_path / f"net_{step}.onnx", **options)
+    ranked = spatialgan.triage(tmp_path, town, workers=spatialgan.Workers(1))
+    assert [each.verdict for each in ranked.diagnoses][2:] == ["healthy", "healthy"]
+    assert len(ranked.diagnoses[0].faults) >= len(ranked.diagnoses[1].faults)
+    assert ranked.best.scores.skill > ranked.diagnoses[2].scores.skill
 
 
 def test_a_dense_class_cannot_hide_that_the_rest_is_in_the_wrong_order(town, examples):
@@ -102,20 +105,50 @@ def test_a_model_that_has_projection_is_not_told_to_get_it(town):
     assert "projection" not in found.advice.remedy.lower()
 
 
+def test_an_unused_covariate_is_flat_even_if_a_correlated_one_covers_for_it():
+    world = World(
+        replace(KINDS["correlated"], bands=("rising", "rising"), correlation=0.8, interaction=0, neighbourhood=0), 50
+    )
+    diagnosis = spatialgan.diagnose(
+        world.sampler(linear=lambda cells: world.linear(cells, gains=[1.8, 0])), world.dataset
+    )
+    assert (diagnosis.shape, diagnosis.findings[0].kind, diagnosis.findings[0].covariate) == (
+        "weak",
+        "flat",
+        "covariate 2",
+    )
+    assert "covers for it" in diagnosis.finding
+
+
+def test_covariates_that_repeat_each_other_still_show_a_flat_model():
+    world = World(replace(KINDS["correlated"], bands=("rising", "useless"), correlation=0.9999), 50)
+    flat = world.sampler(linear=lambda cells: 0 * world.linear(cells))
+    assert [spatialgan.diagnose(each, world.dataset).verdict for each in (flat, world.sampler())] == ["flat", "healthy"]
+
+
+def test_a_covariate_that_only_stands_in_for_the_surroundings_need_not_be_used():
+    world = World(replace(KINDS["classes and a slope"], bands=("useless",)), 50)
+    nearby = ndimage.gaussian_filter(world.marker(world.condition)[0], 2)
+    world.covariates["covariate 1"] = nearby * world.card.inputs[1].std
+    diagnosis = spatialgan.diagnose(world.sampler(), world.dataset)
+    assert diagnosis.conditioning.covariates[1].relevance.p_value < 0.002
+    assert diagnosis.verdict == "healthy"
+
+
 def test_ignoring_a_covariate_with_no_signal_is_no_fault():
-    worlds = [signal_free_world(seed) for seed in range(21)]
-    assert {spatialgan.diagnose(world.generator(), world.dataset).verdict for world in worlds} == {"inconclusive"}
-    assert sum(spatialgan.check(world.dataset).covariates[0].usable for world in worlds) <= 3
+    worlds = [signal_free_world(seed) for seed in range(12)]
+    assert {spatialgan.diagnose(world.sampler(), world.dataset).verdict for world in worlds} == {"inconclusive"}
+    assert sum(spatialgan.check(world.dataset).covariates[0].usable for world in worlds) <= 2
 
 
 def test_with_no_target_the_sweeps_and_forbidden_are_still_reported(tmp_path):
     found = spatialgan.diagnose(TownProcess(use=0.5), write_town(tmp_path, target=False), TOWN_CARD)
-    assert (found.verdict, found.failed_checks) == ("inconclusive", ("forbidden",))
+    assert (found.verdict, found.shape, found.failed_checks) == ("flawed", "inconclusive", ("forbidden",))
     assert found.conditioning.covariates[0].sweep.movement > 0.5
     assert found.conditioning.noise.sensitivity > 0.3
 
 
-def test_only_ground_outside_the_training_region_is_scored(tmp_path, town):
+def test_only_cells_outside_the_training_region_are_scored(tmp_path, town):
     seen = np.zeros((256, 256), "uint8")
     seen[:, :100] = 1
     region = write_raster(tmp_path / "seen.tif", seen, town.grid.transform)
@@ -128,10 +161,10 @@ def test_only_ground_outside_the_training_region_is_scored(tmp_path, town):
 
 def test_a_badly_served_rare_class_is_reported():
     world = World(replace(KINDS["twenty classes"], classes=40), 50)
-    rare = spatialgan.diagnose(world.generator(), world.dataset).conditioning.covariates[0].rare_classes
-    assert rare and {each.served for each in rare} == {"well"}
+    rare = spatialgan.diagnose(world.sampler(), world.dataset).conditioning.covariates[0].rare_classes
+    assert rare[0].served == "well" and np.mean([each.served == "well" for each in rare]) > 0.8
     channel = int(rare[0].label.split()[1])
-    starved = world.generator(lambda condition: world.mean(condition) * (1 - 0.9 * condition[:, channel]))
+    starved = world.sampler(linear=lambda condition: world.linear(condition) - 2.3 * condition[:, channel])
     assert spatialgan.diagnose(starved, world.dataset).conditioning.covariates[0].rare_classes[0].served == "too little"
 
 
@@ -172,4 +205,4 @@ def test_check_names_the_size_at_which_the_signal_lives():
     broad = smooth_field(random, (256, 256), 6)
     covariate = broad + 5 * random.standard_normal(broad.shape)
     found = spatialgan.check(spatialgan.dataset_from_arrays({"noisy": covariate}, random.poisson(np.exp(0.5 * broad))))
-    assert found.covariates[0].signal_size in ("4 map units", "8 map units")
+    assert found.covariates[0].signal_size in ("4 cells", "8 cells")

@@ -212,9 +212,11 @@ class Band:
 
     def slopes(self, values: np.ndarray, directions: np.ndarray, controls: np.ndarray) -> Estimate:
         """The slope of `values` on each of (directions, cells) in turn, beyond what the controls explain."""
-        own = self.beyond(directions, controls)
-        weighted = own * self.data.precision
-        return self.blocks.jackknife(ratio, self.blocks.sums(weighted * self.beyond(values, controls), weighted * own))
+        left, sums = self.beyond(values, controls) * self.data.precision, []
+        for direction, parts in zip(directions, self.coefficients(directions, controls), strict=True):
+            own = direction - parts @ controls
+            sums.append(self.blocks.sums(own * left, own * own * self.data.precision))
+        return self.blocks.jackknife(ratio, np.stack(sums, 1))
 
     def repair(self, *directions: np.ndarray) -> float:
         """How much of the error a least-squares step along these directions removes, in the data's own variances."""

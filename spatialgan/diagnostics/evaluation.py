@@ -287,7 +287,8 @@ def evaluation_for(
         for tile in tiles_over(panel.window, shape, dataset.grid.whole)
         if (part := tile.owned.overlap(panel.window)) and in_panel(dataset, panel, part).valid.any()
     ]
-    usual = max(FEWEST_TILES, min(len(dataset.scenes), FEWEST_SCENES), MOST_CELLS // (shape[0] * shape[1]))
+    fitting = MOST_CELLS // (shape[0] * shape[1])
+    usual = max(FEWEST_TILES, min(len(dataset.scenes), FEWEST_SCENES, 2 * fitting), fitting)
     most = min(usual, most_tiles or usual)
     sampled = dataset.study.sampled or len(places) > most
     places = _sample(dataset, baseline, places, most) if len(places) > most else places

@@ -19,8 +19,9 @@ from spatialgan.diagnostics.diversity.modes import FEW_MODES
 from spatialgan.diagnostics.ensemble import PLACEMENT, TEXTURE, Diagnostic, Ensemble
 from spatialgan.diagnostics.findings import SEVERITIES, Finding, not_run, skipped, worst_of
 from spatialgan.diagnostics.realism.classifier import DISTINGUISHABLE
+from spatialgan.diagnostics.realism.histogram import HISTOGRAM
+from spatialgan.diagnostics.realism.level import BLANK, TOTAL
 from spatialgan.diagnostics.realism.texture import CHECKERBOARD, CLUSTERING, CORRELATION
-from spatialgan.diagnostics.realism.values import BLANK, HISTOGRAM, TOTAL
 from spatialgan.diagnostics.thresholds import Thresholds
 from spatialgan.diagnostics.verdicts import CONDITION_FAULTS
 from spatialgan.records import Progress, no_progress, part_of
@@ -45,9 +46,9 @@ SUITE: tuple[Diagnostic | str, ...] = (
     MISSED_EFFECT,
     FORBIDDEN,
     TOTAL,
-    CORRELATION,
     COARSE_MISMATCH,
     CALIBRATION,
+    CORRELATION,
     CLUSTERING,
     NO_SKILL,
     DISTINGUISHABLE,

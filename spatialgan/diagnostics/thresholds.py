@@ -33,7 +33,7 @@ class Thresholds(Settings):
     exaggerated_gain: float = 1.5
     main_gain: tuple[float, float] = (0.8, 1.25)
     healthy_core: tuple[float, float] = (0.85, 1.15)
-    healthy_reach: tuple[float, float] = (0.45, 2.0)
+    healthy_reach: tuple[float, float] = (0.55, 1.8)
     with_agreement: float = 0.6
     with_log_agreement: float = 0.65
     against_agreement: float = -0.5
@@ -70,6 +70,7 @@ class Thresholds(Settings):
     least_excess: float = 0.15
     poisson_tolerance: float = 0.1
     mode_correlation: float = 0.7
+    faint_noise: float = 0.1
     mode_share: float = 0.02
     calibration_tolerance: float = 0.12
     spread_tolerance: float = 0.25
@@ -80,6 +81,7 @@ class Thresholds(Settings):
     copy_correlation: float = 0.3
     copy_margin: float = 0.15
     foreseeable_share: float = 0.4
+    determined_share: float = 0.95
     calm_detail: float = 0.1
     spike_size: float = 3.0
     spike_closeness: float = 0.25
@@ -90,6 +92,7 @@ class Thresholds(Settings):
     histogram_tolerance: float = 0.25
     histogram_floor: float = 0.01
     heaping_ratio: float = 1.5
+    capped_share: float = 0.003
     tie_share: float = 0.03
     clustering_tolerance: float = 0.15
     correlation_tolerance: float = 0.15

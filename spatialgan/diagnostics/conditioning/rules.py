@@ -2,24 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from spatialgan.data.dataset import Dataset
-from spatialgan.diagnostics.baseline import BandFit, judged_values
 from spatialgan.diagnostics.conditioning.response import RareClass, Response
 from spatialgan.diagnostics.conditioning.sweep import ArticleTests, Sweep
-from spatialgan.diagnostics.data.signal import measure_signal
-from spatialgan.diagnostics.evaluation import Evaluation
+from spatialgan.diagnostics.conditioning.votes import Vote
 from spatialgan.diagnostics.relevance import Relevance
 from spatialgan.diagnostics.thresholds import Thresholds
 from spatialgan.diagnostics.verdicts import CONDITION_FAULTS, Shape
 from spatialgan.records import Result
 from spatialgan.stats.arithmetic import NAN
-
-Vote = Literal["yes", "tentative", "no"]
 
 
 class CovariateUse(Result):
@@ -48,42 +42,6 @@ class Judgement(NamedTuple):
     shape: Shape
     evidence: str
     leaning: Shape | None = None
-
-
-def relevance_of(evaluation: Evaluation, fit: BandFit, covariate: int) -> Relevance:
-    """With the shift test's second opinion, wherever a vote hangs on it."""
-    relevance, thresholds = evaluation.baseline.relevance[fit][covariate], evaluation.thresholds
-    if (
-        relevance.p_value > thresholds.voter_p
-        or relevance.strength >= thresholds.voter_strength
-        or relevance.effect < thresholds.voter_effect
-    ):
-        return relevance
-    p_value = _shift_p_value(evaluation.dataset, fit, covariate, evaluation.summed, thresholds.shifts)
-    return relevance.model_copy(update={"shift_p_value": p_value})
-
-
-@lru_cache(maxsize=64)
-def _shift_p_value(dataset: Dataset, fit: BandFit, covariate: int, summed: bool, shifts: int) -> float:
-    assert dataset.target
-    study, mosaic = dataset.study, dataset.study.mosaic
-    values = judged_values(dataset.target, np.nan_to_num(mosaic.target), summed)[fit.index]
-    values = values - fit.detail_of.over_study(study) if fit.detail_of else values
-    cells, stacked = mosaic.covariates[covariate], len(dataset.scenes) > 1
-    described = dataset.covariates[covariate]
-    return measure_signal(described, cells, values, mosaic.allowed, shifts, 0, fit.target.kind, stacked=stacked)[-1]
-
-
-def vote_of(relevance: Relevance | None, thresholds: Thresholds) -> Vote:
-    if (
-        relevance is None
-        or relevance.effect < thresholds.voter_effect
-        or relevance.p_value > thresholds.tentative_voter_p
-    ):
-        return "no"
-    # Clumps wider than a block make the p-value too small, so it is not believed alone.
-    seconded = relevance.strength >= thresholds.voter_strength or (relevance.shift_p_value or 1) <= thresholds.signal_p
-    return "yes" if relevance.p_value <= thresholds.voter_p and seconded else "tentative"
 
 
 def judge_covariate(response: Response, sweep: Sweep | None, vote: Vote, main: bool, limits: Thresholds) -> Judgement:

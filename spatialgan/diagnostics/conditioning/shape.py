@@ -11,8 +11,6 @@ from spatialgan.diagnostics.conditioning.rules import (
     Judgement,
     judge_condition,
     judge_covariate,
-    relevance_of,
-    vote_of,
 )
 from spatialgan.diagnostics.conditioning.sweep import (
     SWEPT_CELLS,
@@ -23,6 +21,7 @@ from spatialgan.diagnostics.conditioning.sweep import (
     stand_in_target,
     whole_tile_sweep,
 )
+from spatialgan.diagnostics.conditioning.votes import Vote, does_without, relevance_of, votes_of
 from spatialgan.diagnostics.diversity.noise import NoiseUse, measure_noise, noise_alone
 from spatialgan.diagnostics.ensemble import Band, Ensemble, halves_of
 from spatialgan.diagnostics.findings import Chart, Finding, Series, Size, percent
@@ -90,7 +89,11 @@ def run_sweeps(ensemble: Ensemble, progress: Progress = no_progress, article: bo
 def measure_conditioning(ensemble: Ensemble, swept: list[Swept | None]) -> Conditioning:
     evaluation = ensemble.evaluation
     if ensemble.bands:
-        uses = [use for at, band in enumerate(ensemble.bands) for use in _uses(ensemble, swept, band, at)]
+        uses: list[CovariateUse] = []
+        for at, band in enumerate(ensemble.bands):
+            # Where the output misses the coarse copy, its detail is mostly that miss.
+            has_say = not band.fit.detail_of or judge_condition(uses[-len(swept) :]) not in CONDITION_FAULTS
+            uses += _uses(ensemble, swept, band, at, has_say)
         noise = measure_noise(ensemble)
     else:
         uses = list(_uses(ensemble, swept, None, 0))
@@ -110,20 +113,14 @@ def measure_conditioning(ensemble: Ensemble, swept: list[Swept | None]) -> Condi
     )
 
 
-def _uses(ensemble: Ensemble, swept: list[Swept | None], band: Band | None, fit: int) -> Iterator[CovariateUse]:
-    evaluation, dataset, thresholds, sampler = (
-        ensemble.evaluation,
-        ensemble.dataset,
-        ensemble.thresholds,
-        ensemble.sampler,
-    )
-    everything = range(len(dataset.covariates))
+def _uses(
+    ensemble: Ensemble, swept: list[Swept | None], band: Band | None, fit: int, has_say: bool = True
+) -> Iterator[CovariateUse]:
+    evaluation, dataset, thresholds = ensemble.evaluation, ensemble.dataset, ensemble.thresholds
+    everything, sampler = range(len(dataset.covariates)), ensemble.sampler
     fed = {covariate_index(spec.covariate, dataset.names) for spec in sampler.card.inputs} if sampler else {*everything}
     relevances = [relevance_of(evaluation, band.fit, at) if band else None for at in everything]
-    votes = [vote_of(relevances[at], thresholds) if at in fed else "no" for at in everything]
-    copies = [each.detail_of for each in evaluation.baseline.fits if band and each.index == band.fit.index]
-    if band and not band.fit.detail_of and (copy := copies[-1]):  # the others are judged by the detail that they add
-        votes = [vote if at == copy.covariate else "no" for at, vote in enumerate(votes)]
+    votes: list[Vote] = votes_of(band, fed) if band and has_say else ["no" for _ in everything]
     effects = [each.effect if each and vote != "no" else 0.0 for each, vote in zip(relevances, votes, strict=True)]
     main = [effect > 0 and effect >= thresholds.main_share * max(effects) for effect in effects]
     for at, (covariate, runs) in enumerate(zip(dataset.covariates, swept, strict=True)):
@@ -136,6 +133,11 @@ def _uses(ensemble: Ensemble, swept: list[Swept | None], band: Band | None, fit:
         if runs and sweep and runs.whole_tile is not None:
             article = article_tests(runs.whole_tile[:, band.fit.index if band else 0], sweep, response, thresholds)
         judgement = judge_covariate(response, sweep, votes[at], main[at], thresholds)
+        if band and judgement.shape == "flat" and response.gain > thresholds.weak_gain and does_without(band, at):
+            votes[at] = "no"
+            judgement = Judgement(
+                "inconclusive", "The model does without it, and leaves none of its effect unexplained."
+            )
         if at not in fed:
             judgement = Judgement("inconclusive", "It is not among the model's inputs, so it does not vote.")
         yield CovariateUse(

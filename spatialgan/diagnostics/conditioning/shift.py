@@ -116,7 +116,14 @@ def _in_time(band: Band) -> Finding | None:
     lags = [lag for lag in range(-thresholds.shift_steps, thresholds.shift_steps + 1) if lag]
     others = evaluation.kept(("lagged", band.fit), lambda: np.stack([_observed_at(band, lag) for lag in lags]))
     known = np.isfinite(others)
-    errors = band.blocks.sums(np.where(known, np.square(others - band.mean), 0), known * np.square(band.residual))
+    pairs = zip(others, known, strict=True)
+    errors = np.stack(
+        [
+            band.blocks.sums(np.where(has, np.square(other - band.mean), 0), has * band.residual**2)
+            for other, has in pairs
+        ],
+        1,
+    )
     saved = band.blocks.jackknife(lambda lagged, own: ratio(own - lagged, own + lagged), errors)
     severity, best = band.judge(saved, thresholds.step_improvement, two_sided=False)
     if severity != "fault":

@@ -74,7 +74,7 @@ def _near_edge(band: Band, kind: str, rings: np.ndarray, edge: str, tolerance: f
         aspects["stronger in contrast"] = np.maximum(1, ratio(data.typical, data.expected.std())) * (
             data.expected - data.mean
         )
-    directions = np.concatenate([rims * aspect for aspect in aspects.values()])
+    directions = np.concatenate([rims * aspect.astype(np.float32) for aspect in aspects.values()])
     limit = LARGEST_ERROR * data.yardstick
     excess = band.slopes(-band.residual.clip(-limit, limit), directions, np.vstack([data.yardstick, data.gains[:2]]))
     severity, worst = band.judge(excess, tolerance, tries)
@@ -90,7 +90,7 @@ def _near_edge(band: Band, kind: str, rings: np.ndarray, edge: str, tolerance: f
         summary=f"The output is the same near {edge} as elsewhere." if severity == "sound" else differs,
         size=size,
         picture=_by_ring(band, rings, f"cells from {edge}", band.target.axis_title, band.mean, data.observed),
-        repair=band.repair(*directions),
+        repair=band.repair(*directions) if severity == "fault" else None,
     )
 
 

@@ -25,7 +25,7 @@ TURNS: dict[Orientation, str] = {
 }
 SINGLE_INPUT_TURNS = 4
 # What a less usual explanation has to gain in misfit to be preferred. A free one is fitted to the data.
-RARER, UNUSUAL, FREE = 0.005, 0.012, 0.02
+RARER, UNUSUAL, FREE = 0.01, 0.04, 0.06
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,13 @@ def turns(card: Card, suspect: str) -> Iterator[Change]:
         )
         if number < SINGLE_INPUT_TURNS:
             both = turned.with_output(orientation=orientation)
-            yield Change(suspect, "orientation", f"the covariates and the output {words}", both, RARER)
+            yield Change(suspect, "orientation", f"the covariates and the output {words}", both, UNUSUAL)
             yield Change(
-                suspect, "orientation", f"the output {words}", card.with_output(orientation=orientation), RARER
+                suspect,
+                "orientation",
+                f"the output {words}",
+                card.with_output(orientation=orientation),
+                UNUSUAL * bool(number),
             )
             for index, spec in enumerate(card.inputs):
                 yield Change(

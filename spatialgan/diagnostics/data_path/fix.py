@@ -224,11 +224,9 @@ def _outcome(
         misfit_before=before.score,
         misfit_after=after.score,
     )
-    left = f"it is {fix.verdict}" + (f", still with faults: {', '.join(fix.remaining)}" if fix.remaining else "")
-    summary = (
-        f"{'Likely the' if fix.remaining else 'The'} card does not match how the network was trained. "
-        f"With {'the model ' * fix.words.startswith('run ')}{fix.words.replace(': ', ' ', 1)}, {left}."
-    )
+    the = "Likely the" if fix.remaining else "The"
+    summary = f"{the} card does not match how the network was trained. With a change ({fix.words}) it is {fix.verdict}"
+    summary += f", and these faults remain: {', '.join(fix.remaining)}." if fix.remaining else "."
     summary += f" The data cannot tell that from: {'; '.join(fix.alternatives)}." * bool(ties)
     summary += "".join(f" It cannot tell apart the positions of {', '.join(group)}." for group in fix.interchangeable)
     blocks, use = check.evaluation.blocks, assessment.conditioning.leading
@@ -250,8 +248,7 @@ def _outcome(
             generated=Series(name="generated", values=use.response.generated.mean),
             reference=Series(name="observed", values=observed.mean, low=observed.low, high=observed.high),
         ),
-        cause=f"{'Likely the' if fix.remaining else 'The'} training code prepared its data or ran the network "
-        f"otherwise than the card says ({fix.words}).",
+        cause=f"{the} training code prepared its data, or ran the network, otherwise than the card says.",
         remedy=f"Use the corrected card, which makes it {fix.verdict}. The data path needs no retraining.",
     )
     return Outcome(finding, fix)

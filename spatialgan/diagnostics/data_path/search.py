@@ -21,7 +21,7 @@ from spatialgan.records import Progress
 FIRST_CELLS, SECOND_CELLS = 4_096, 20_480
 MOST_CHANGES = 3
 SEMI_FINALISTS = 6
-FURTHER_CHANGE = 0.015  # the misfit that each change after the first must save
+FURTHER_CHANGE = 0.03  # the misfit that each change after the first must save
 LOST = 1.5  # a flat model has a misfit of about 1
 PROMISING = 0.85  # of the misfit before the change
 

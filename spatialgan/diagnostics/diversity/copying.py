@@ -18,7 +18,7 @@ from spatialgan.stats.spectra import detail
 
 PATCH = 16
 SPIKES, FEWEST_SPIKES = 40, 5
-FEWEST_SCENES = 4
+FEWEST_SCENES, FEWEST_CALM = 4, 1000
 
 
 def _beyond_place(evaluation: Evaluation, values: np.ndarray) -> np.ndarray:
@@ -68,6 +68,9 @@ def _is_foreseeable(band: Band, observed: np.ndarray) -> bool:
 
     def measured() -> bool:
         values, features = band.data.observed - band.data.expected, features_of(band.data).values
+        is_downscaled = band.data.interpolation is not None
+        if values.var() < (1 - band.thresholds.determined_share) * band.data.observed.var() and not is_downscaled:
+            return True
         foretold = cross_fitted(features, values, np.ones(len(values)), folds_of(band.evaluation), 40)
         left = _fine(band, band.data.observed - foretold)
         return bool(left @ left < (1 - band.thresholds.foreseeable_share) * (observed @ observed))
@@ -125,26 +128,28 @@ def _in_part(band: Band, observed: np.ndarray) -> Finding | None:
         seen, held_out = (_correlation(band, observed, halves, cells) for cells in (~unseen, unseen))
         gap = Estimate(seen.value - held_out.value, np.hypot(seen.error, held_out.error), held_out.freedom)
         if is_clear(gap, thresholds.copy_correlation):
-            return finding(
-                seen, f"but only at {held_out.value:z.2f} on cells that it was not trained on", float(held_out.value)
-            )
-    # An honest mean leaves the data as far from it as the samples are.
-    samples = _fine(band, band.levelled(evaluation.flat(band.sample_maps[:4])))
-    spread = samples.var(0, ddof=1).mean() if len(samples) > 1 else 0.0
-    steady = (halves[0] * halves[1]).mean()
-    earned = float(np.sqrt(ratio(max(steady, 0), max(steady, 0) + spread)))
-    if (
-        spread
-        and 1 - overall.value**2 < (1 - earned**2) / 3
-        and overall.value > 3 * thresholds.copy_correlation
-        and not _is_foreseeable(band, observed)
-    ):
-        return finding(overall, f"though its own spread allows only {earned:.2f}", earned)
+            reason = f"but only at {held_out.value:z.2f} on cells that it was not trained on"
+            return finding(seen, reason, float(held_out.value))
+
+    # Where the covariates have no fine detail, an honest mean has none either.
     calm = evaluation.kept("calm", lambda: _calm(evaluation))
-    if band.data.is_poisson and calm.any() and not any(fit.detail_of for fit in evaluation.baseline.fits):
-        in_calm = _correlation(band, observed, halves, calm)
-        if is_clear(in_calm, 2 * thresholds.copy_correlation) and not _is_foreseeable(band, observed):
-            return finding(in_calm, "even where the covariates have no such detail", 0.0)
+    has_calm = calm.sum() >= FEWEST_CALM and band.data.interpolation is None
+    cells = calm if has_calm else everywhere
+    closeness = _correlation(band, observed, halves, cells)
+    if not is_clear(closeness, 2 * thresholds.copy_correlation):
+        return None
+    # An honest mean leaves the data as far from it as the samples are.
+    samples = _fine(band, band.levelled(evaluation.flat(band.sample_maps[:4])))[:, cells]
+    spread = samples.var(0, ddof=1).mean() if len(samples) > 1 else 0.0
+    left = (1 - closeness.value**2) * np.square(observed[cells]).mean()
+    # A blend holds the data at part of its strength; an honest mean with too much noise around it has it in full.
+    strength = ratio(halves[0, cells] @ halves[1, cells], observed[cells] @ halves.mean(0)[cells])
+    is_blend = left < thresholds.foreseeable_share * spread and (strength < thresholds.healthy_core[0] or has_calm)
+    if is_blend and (has_calm or not _is_foreseeable(band, observed)):
+        earned = float(np.sqrt(max(0, 1 - spread / np.square(samples).mean())))
+        return finding(closeness, f"though its own spread allows only {earned:.2f}", earned)
+    if has_calm and band.data.is_poisson and not _is_foreseeable(band, observed):
+        return finding(closeness, "even where the covariates have no such detail", 0.0)
     return None
 
 

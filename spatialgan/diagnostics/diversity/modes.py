@@ -4,7 +4,7 @@ import numpy as np
 
 from spatialgan.data.windows import block_sum
 from spatialgan.diagnostics.conditioning.sweep import judged_output
-from spatialgan.diagnostics.ensemble import TEXTURE, Diagnostic, Ensemble, run_over
+from spatialgan.diagnostics.ensemble import TEXTURE, Band, Diagnostic, Ensemble, run_over
 from spatialgan.diagnostics.findings import Finding, Image, Size, percent, severity_of, skipped
 from spatialgan.stats.arithmetic import ratio
 
@@ -27,10 +27,20 @@ def _likeness(members: np.ndarray, valid: np.ndarray) -> np.ndarray | None:
     return ratio(patterns @ patterns.T, np.outer(lengths, lengths))
 
 
+def _is_faint(band: Band) -> bool:
+    varied, left = (
+        band.evaluation.flat(band.rate_maps).var(0).mean(),
+        np.square(band.data.observed - band.data.expected).mean(),
+    )
+    return bool(varied < band.thresholds.faint_noise**2 * left)
+
+
 def find_few_modes(ensemble: Ensemble) -> Finding:
     evaluation, thresholds, sampler = ensemble.evaluation, ensemble.thresholds, ensemble.sampler
     if ensemble.members < FEWEST_MEMBERS:
         return skipped("few-modes", f"It takes at least {FEWEST_MEMBERS} members to tell.")
+    if ensemble.bands and all(map(_is_faint, ensemble.bands)):
+        return skipped("few-modes", "The noise changes too little of the output to have a pattern.")
     tiles = [(ensemble.rates[:, at], at) for at in evaluation.typical_tiles(16 * evaluation.scored[0].size)]
     if sampler and ensemble.budget.affords(MEMBERS):  # a pattern may be picked once for a whole batch
         busiest = tiles[-1][1]

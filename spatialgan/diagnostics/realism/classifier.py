@@ -5,7 +5,7 @@ import numpy as np
 from spatialgan.data.windows import Window, cut
 from spatialgan.diagnostics.ensemble import Diagnostic, Ensemble
 from spatialgan.diagnostics.findings import Chart, Finding, Series, Size, judge
-from spatialgan.diagnostics.realism.values import on_steps
+from spatialgan.diagnostics.realism.histogram import on_steps
 from spatialgan.diagnostics.trees import binned, cross_fitted, folds_of
 from spatialgan.stats.arithmetic import ratio
 
