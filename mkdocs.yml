@@ -1,6 +1,8 @@
 site_name: spatialgan
 site_description: Find out whether a spatial GAN uses its covariates, why not, and how to fix it
-exclude_docs: "*.py"
+exclude_docs: |
+  *.py
+  !pix2pix_loop.py
 
 theme:
   name: material
@@ -66,6 +68,7 @@ nav:
       - dashboard.md
       - serving.md
       - commands.md
+      - remedies.md
       - training.md
       - generating.md
       - api.md

@@ -7,7 +7,7 @@ import pandas as pd
 
 import spatialgan
 from benchmarks.common import BERLIN
-from spatialgan.training.settings import TrainSettings
+from spatialgan.gan.settings import TrainSettings
 from spatialgan.workflows.demo import EXAMPLES
 
 
