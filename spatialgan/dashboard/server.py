@@ -33,5 +33,8 @@ async def lifespan(app: Any) -> AsyncIterator[None]:
     if (token := access.token()) and not os.environ.get("SPATIALGAN_TOKEN"):
         host, port = st.get_option("browser.serverAddress"), st.get_option("server.port")
         print(f"\n  Access token: {token}\n  Open http://{host}:{port}/?token={token}\n", flush=True)
+    # Plotly uses these if they are in sys.modules, and would find them half made while another thread imports them.
+    for module in ("pandas", "PIL.Image"):
+        importlib.import_module(module)
     threading.Thread(target=_warm_up, daemon=True).start()
     yield
