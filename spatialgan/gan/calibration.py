@@ -3,6 +3,7 @@
 A likelihood weighs all cells alike, so it can leave the total a few percent off, and the texture too grainy.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -14,7 +15,9 @@ from spatialgan.gan.patches import Patches
 from spatialgan.models.network import CountGenerator
 from spatialgan.models.noise import tile_noise
 
-CELLS, PATCHES = 30_000, 300
+CELLS, PATCHES = 30_000, 250
+SQUARE, SPREAD_SLACK, SPREAD_WEIGHT = 4, 0.1, 3.0
+DOUBT = 0.03  # about the noise in a measure of the grain
 LAGS = (1, 3, 6)
 NODES = 12
 LARGEST_SHIFTS = {"occupancy": 0.3, "size": 0.12, "grain": 1.2, "tilt": 2.0}  # of the outputs' biases, which are logs
@@ -55,21 +58,37 @@ class Calibration:
         network.get_parameter("texture.bias")[0] -= self._coarsening(network)
 
     def _coarsening(self, network: CountGenerator) -> Tensor:
-        """How much less white noise makes next neighbours as alike, beside farther ones, as they are in the data."""
+        """How much less white noise makes next neighbours as alike, beside farther ones, as they are in the data.
+
+        That gives way where squares' sums would then vary clearly more or less than they err.
+        """
         batch = self.patches.rows(self.places)
         cells, mix = network.describe(network.hidden(batch.features))
-        shape = (PATCHES, network.planes, *self.places.shape[1:])
+        shape = (2, PATCHES, network.planes, *self.places.shape[1:])
         noise = [each.to(mix.device) for each in tile_noise(shape, torch.Generator().manual_seed(0))]
 
         def smoothness(values: Tensor) -> Tensor:
             near, *far = (roughness(values, batch.usable, lag) for lag in LAGS)
-            return torch.log(torch.stack(far).mean() / near).view(1)
+            return torch.log(torch.stack(far).mean() / near)
 
-        def of_draws(shift: Tensor) -> Tensor:
-            changed = functional.normalize(torch.cat([mix[..., :1] * torch.exp(-shift / 2), mix[..., 1:]], -1), dim=-1)
-            return smoothness(network.values(cells, network.quantiles(changed, noise))[0])
+        def squares(values: Tensor) -> Tensor:
+            return functional.avg_pool2d((values * batch.usable).sum(-1), SQUARE, 2).sqrt()
 
-        return solved(of_draws, smoothness(batch.target), "grain", doubt=0.03)[0]
+        def misfits(shift: float) -> Tensor:
+            changed = functional.normalize(torch.cat([mix[..., :1] * math.exp(-shift / 2), mix[..., 1:]], -1), dim=-1)
+            draws = network.values(cells, network.quantiles(changed, noise))[0]
+            sums = squares(draws)
+            variance = (sums[0] - sums[1]).square().mean() / 2
+            error = ((sums - squares(batch.target)).square().mean() - variance).clamp(min=variance / 9)
+            return torch.stack([smoothness(draws[0]) - smoothness(batch.target), torch.log(variance / error) / 2])
+
+        most, steps = LARGEST_SHIFTS["grain"], torch.linspace(-1, 1, 81).to(mix)
+        low, middle, high = (misfits(shift)[:, None].nan_to_num(0, 0, 0) for shift in (-most, 0, most))
+        grain, spread = middle + (high - low) / 2 * steps + ((high + low) / 2 - middle) * steps.square()
+        cost = (
+            grain.square() + (SPREAD_WEIGHT * (spread.abs() - SPREAD_SLACK).relu()).square() + (DOUBT * steps).square()
+        )
+        return most * steps[cost.argmin()]
 
 
 def roughness(values: Tensor, usable: Tensor, lag: int, power: int = 1) -> Tensor:

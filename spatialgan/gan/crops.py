@@ -9,6 +9,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from spatialgan.data.dataset import Dataset
+from spatialgan.data.study import GUTTER
 from spatialgan.data.tiles import tiles_over
 from spatialgan.data.windows import Window, cut
 from spatialgan.gan.pieces import StratifiedPatches, mask_forbidden
@@ -68,10 +69,13 @@ class Crops:
         self._sampler = StratifiedPatches(levels_of(dataset), study.weights * self.training)
 
     def draw(self, random: np.random.Generator) -> Crop:
-        """Each crop is moved so as to lie in its panel, since the next panel is somewhere else."""
+        """Each crop is moved so as to lie in its panel, since the next panel is somewhere else.
+
+        It may hang a little over the edge, so that the network meets edges as it will when it generates.
+        """
         (height, width), windows = self.shape, []
         for row, column in zip(*self._sampler.centres(self.count, random), strict=True):
-            panel = self.panels[self.panel_of[row, column]]
+            panel = self.panels[self.panel_of[row, column]].grown(0 if self.architecture.scene else GUTTER)
             top = max(panel.row, min(row - height // 2, panel.row + panel.height - height))
             left = max(panel.column, min(column - width // 2, panel.column + panel.width - width))
             windows.append(Window(int(top), int(left), height, width))

@@ -118,7 +118,7 @@ def membership(cells: Cells) -> Finding:
         summary=f"Training cells {told} be told from held-out ones by how well the samples match them. Of two cells "
         f"of like value, the training cell is the better matched in {size.value:.0f}% of pairs.",
         size=size,
-        picture=_chart("% of pairs", "training cell matched better", size.value, 50),
+        picture=_chart("% of pairs", "training cell matched better", size, 50),
     )
 
 
@@ -173,12 +173,13 @@ def large_cells(cells: Cells) -> Finding:
         f"or more of the samples. Chance and skill would bring back about {chance * len(large):.1f}."
     )
     low, high = percent(stats.binomtest(back, len(large)).proportion_ci(thresholds.interval))
+    size = Size(value=100 * back / len(large), low=low, high=high, unit="% of those cells")
     return Finding(
         kind="large-cells",
         severity="sound" if not clear else "undecided" if may_be_skill else "fault",
         summary=summary + " With no held-out cells, memory cannot be told from skill." * bool(clear and may_be_skill),
-        size=Size(value=100 * back / len(large), low=low, high=high, unit="% of those cells"),
-        picture=_chart("% of the large cells", "come back", 100 * back / len(large), 100 * chance),
+        size=size,
+        picture=_chart("% of the large cells", "come back", size, 100 * chance),
     )
 
 
@@ -193,6 +194,7 @@ def _lookalikes(cells: Cells, at: int) -> np.ndarray:
     return others[np.argsort(distance)[:LOOKALIKES]]
 
 
-def _chart(y_title: str, label: str, value: float, chance: float) -> Chart:
-    made, expected = Series(name="this file", values=(value,)), Series(name="with no memory", values=(chance,))
+def _chart(y_title: str, label: str, size: Size, chance: float) -> Chart:
+    made = Series(name="this file", values=(size.value,), low=(size.low,), high=(size.high,))
+    expected = Series(name="with no memory", values=(chance,))
     return Chart(y_title=y_title, labels=(label,), generated=made, reference=expected)
