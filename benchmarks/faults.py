@@ -119,7 +119,9 @@ def _on_mean(subject, size):
 
 def weak(subject, size, second):
     if not subject.world or (second and subject.adds_up and subject.world.kind.outputs == 1):
-        return subject.altered(after=lambda made, *_: (1 - size) * made + size * subject.mean * (made > 0))
+        return subject.altered(
+            after=lambda made, *_: (1 - size) * made + size * subject.mean * (made > 0 if subject.world else 1)
+        )
     return subject.linear(lambda linear, _: (1 - _on_mean(subject, size)) * linear)
 
 

@@ -147,10 +147,15 @@ def ranked(findings: Sequence[Finding], thresholds: Thresholds, mended: Sequence
     learned = max((fault.repair or 0 for fault in faults if fault.kind == "missed-effect"), default=0)
     named = max((fault.repair or 0 for fault in faults if fault.kind != "missed-effect"), default=0)
 
+    by_gain = max((fault.repair or 0 for fault in faults if fault.kind in CONDITION_FAULTS), default=0)
+
     def is_enough(fault: Finding) -> bool:
-        # Trees can learn away nearly any wrong mean, so they count fully only against a response that is off by degree.
-        of_learned = 1.15 if fault.kind in ("weak", "exaggerated") else 0 if fault.kind in CONDITION_FAULTS else 0.4
-        return (fault.repair or 0) >= thresholds.cause_share * max(named, of_learned * learned)
+        # Trees can learn away nearly any wrong mean, so they count most against the faults that they mimic best.
+        is_mimicked = fault.kind in ("weak", "exaggerated", "blurred")
+        of_learned = thresholds.learned_shares[not is_mimicked] * (is_mimicked or fault.kind not in CONDITION_FAULTS)
+        # Where a covariate is nearly all edges, sharpening also mends most of a weak gain.
+        bars = thresholds.cause_share * named, of_learned * learned, by_gain * (fault.kind == "blurred")
+        return (fault.repair or 0) >= max(bars)
 
     faults.sort(key=lambda fault: (fault.symptom, KINDS.index(fault.kind)))
     # Of the faults in the mean, the first whose undoing would mend most of it takes the lead.

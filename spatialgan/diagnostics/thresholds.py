@@ -18,6 +18,7 @@ class Thresholds(Settings):
     mean_floor: float = 0.1
     error_multiple: float = 2.0
     cause_share: float = 0.7
+    learned_shares: tuple[float, float] = (0.8, 0.3)
     # Which covariates vote
     voter_p: float = 0.002
     voter_strength: float = 4.5
@@ -47,7 +48,7 @@ class Thresholds(Settings):
     shift_steps: int = 3
     step_improvement: float = 0.05
     blur_tolerance: float = 0.33
-    missed_tolerance: float = 0.12
+    missed_tolerance: float = 0.15
     subgroup_tolerance: float = 0.7
     subgroup_share: float = 0.01
     normalised_tolerance: float = 0.3
@@ -69,7 +70,7 @@ class Thresholds(Settings):
     excess_over_poisson: float = 0.2
     least_excess: float = 0.15
     poisson_tolerance: float = 0.1
-    mode_correlation: float = 0.7
+    mode_correlation: tuple[float, float] = (0.35, 0.7)
     faint_noise: float = 0.1
     mode_share: float = 0.02
     calibration_tolerance: float = 0.12

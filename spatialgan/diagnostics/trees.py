@@ -136,6 +136,17 @@ def _by_ridge(features: Features, values: np.ndarray, weights: np.ndarray, folds
     return predicted
 
 
+def foretold(data: ObservedBand) -> np.ndarray:
+    """What the covariates tell of the data in each scored cell, beyond the baseline."""
+
+    def fitted() -> np.ndarray:
+        relative, weights = (data.observed - data.expected) / data.yardstick, data.precision * data.yardstick**2
+        return cross_fitted(features_of(data).values, relative, weights, folds_of(data.evaluation), 40) * data.yardstick
+
+    values: np.ndarray = data.evaluation.kept(("foretold", data.fit), fitted)
+    return values
+
+
 def learned_error(band: Band) -> np.ndarray:
     """What the covariates foretell of the model's error in each scored cell, beyond a wrong gain."""
     if band not in _learned:

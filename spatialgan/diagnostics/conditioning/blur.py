@@ -5,11 +5,23 @@ import numpy as np
 from spatialgan.diagnostics.ensemble import PLACEMENT, Band, Diagnostic
 from spatialgan.diagnostics.findings import Chart, Finding, Size, against, percent, worst_of
 from spatialgan.stats.arithmetic import ratio
+from spatialgan.stats.spectra import detail
 
 REACHES = (1.0, 3.0)  # cells
 SHARES = (0.02, 0.1, 0.3, 0.7, 0.9, 0.98)
 LABELS = ("far lower", "lower", "a little lower", "alike", "a little higher", "higher", "far higher")
 LEAST_CONTRAST = 0.3
+
+
+def _repair(band: Band) -> float:
+    """A blur of the output averages the means; one of the condition averages their logs, where effects multiply."""
+    data, evaluation = band.data, band.evaluation
+    reaches = [reach * evaluation.baseline.judged_at for reach in REACHES]
+    directions = [data.expected - data.smoothed(reach) for reach in reaches]
+    if band.target.proportional:
+        logs, known = np.log(data.expected_map + 0.01 * band.fit.unit), evaluation.tiles.inside
+        directions += [data.expected * evaluation.flat(detail(logs, known, reach)) for reach in reaches]
+    return band.repair(*directions)
 
 
 def _at_reach(band: Band, reach: float) -> Finding:
@@ -44,9 +56,7 @@ def _at_reach(band: Band, reach: float) -> Finding:
             labels=tuple(np.array(LABELS)[present]),
             **against(generated, observed, difference, thresholds),
         ),
-        repair=band.repair(
-            *(data.expected - data.smoothed(each * band.evaluation.baseline.judged_at) for each in REACHES)
-        ),
+        repair=_repair(band) if severity == "fault" else None,
     )
 
 

@@ -127,15 +127,6 @@ def scalings(card: Card, dataset: Dataset, known: dict[InputSpec, dict]) -> Iter
     together: dict[str, list[tuple[int, dict[str, object]]]] = {}
     for index, spec in enumerate(card.inputs):
         if spec.classes:
-            if spec.coding == "one-hot" and not spec.palette:
-                words, mean, std = ("as 0 and 1", 0.0, 1.0) if spec.mean else ("as -1 and 1", 0.5, 0.5)
-                yield Change(
-                    spec.covariate,
-                    "standardisation",
-                    f"classes fed {words}",
-                    card.with_input(index, mean=mean, std=std),
-                    RARER,
-                )
             continue
         if spec not in known:
             known[spec] = _scalings_of(spec, dataset)

@@ -51,6 +51,10 @@ class Outcome(NamedTuple):
     fix: DataPathFix | None = None
 
 
+def _is_scaled(candidate: Candidate) -> bool:
+    return any(change.kind in ("standardisation", "output coding") for change in candidate.changes)
+
+
 def _fits_better(before: Misfit, after: Misfit, candidate: Candidate, thresholds: Thresholds) -> bool:
     least, close = thresholds.fix_least_gain, after.shortfall <= thresholds.close_fix_shortfall
     # A model that knows more than the baseline has a misfit below 0, so its gain is not a share of anything.
@@ -65,8 +69,7 @@ def _fits_better(before: Misfit, after: Misfit, candidate: Candidate, thresholds
     if any(change.handicap >= FREE for change in candidate.changes):
         return close and right_level
     # Stretching a covariate or the output props up any weak model, but only the true scaling also gets the total right.
-    is_scaled = any(change.kind in ("standardisation", "output coding") for change in candidate.changes)
-    return fair if is_scaled else close or fair
+    return fair if _is_scaled(candidate) else close or fair
 
 
 def _same_mean(
@@ -189,6 +192,8 @@ def _confirm(
     is_stuck = corrected.conditioning.condition_shape in CONDITION_FAULTS or any(
         fault.kind in left for fault in assessment.faults[:1]
     )
+    # A stretch that leaves the mean wrong has only propped the model up.
+    is_stuck |= _is_scaled(candidate) and any(fault.repair is not None for fault in corrected.faults)
     return None if is_stuck else (corrected, after)
 
 

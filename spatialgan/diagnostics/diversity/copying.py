@@ -11,7 +11,7 @@ from spatialgan.diagnostics.diversity.matching import find_moved_copies
 from spatialgan.diagnostics.ensemble import EVERYTHING, Band, Diagnostic
 from spatialgan.diagnostics.evaluation import Evaluation
 from spatialgan.diagnostics.findings import Chart, Finding, Series, Size, percent
-from spatialgan.diagnostics.trees import cross_fitted, features_of, folds_of
+from spatialgan.diagnostics.trees import foretold
 from spatialgan.stats.arithmetic import ratio, sums_by
 from spatialgan.stats.resampling import Estimate
 from spatialgan.stats.spectra import detail
@@ -67,12 +67,10 @@ def _is_foreseeable(band: Band, observed: np.ndarray) -> bool:
     """Whether the covariates go far to explain the data's fine detail, so that a close match may be skill."""
 
     def measured() -> bool:
-        values, features = band.data.observed - band.data.expected, features_of(band.data).values
-        is_downscaled = band.data.interpolation is not None
+        values, is_downscaled = band.data.observed - band.data.expected, band.data.interpolation is not None
         if values.var() < (1 - band.thresholds.determined_share) * band.data.observed.var() and not is_downscaled:
             return True
-        foretold = cross_fitted(features, values, np.ones(len(values)), folds_of(band.evaluation), 40)
-        left = _fine(band, band.data.observed - foretold)
+        left = _fine(band, band.data.observed - foretold(band.data))
         return bool(left @ left < (1 - band.thresholds.foreseeable_share) * (observed @ observed))
 
     return bool(band.evaluation.kept(("foreseeable", band.fit), measured))
@@ -181,7 +179,9 @@ def _spikes(band: Band) -> Finding | None:
         & (hit > 0.6)
         & (usually.mean() < thresholds.copy_share)
     )
-    back = exact | unexplained
+    mean = band.own_mean_map.astype(np.float32)
+    stands_out = evaluation.flat(detail(mean, evaluation.tiles.valid, 1.5))[spikes] > excess[spikes] / 3
+    back = exact | (unexplained & stands_out)
     if back.sum() < FEWEST_SPIKES or (exact.sum() < FEWEST_SPIKES and back.mean() < 2 * thresholds.copy_share):
         return None
     if _is_foreseeable(band, _fine(band, data.observed)):

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from spatialgan.data.dataset import Dataset
-from spatialgan.data.windows import block_sum
+from spatialgan.data.windows import Window, block_sum, cut
 from spatialgan.diagnostics.baseline import BandFit, judged_values
 from spatialgan.diagnostics.ensemble import Band
 from spatialgan.diagnostics.findings import Chart, Finding, Series, Size, percent, skipped
@@ -18,7 +18,7 @@ from spatialgan.stats.spectra import detail, smoothed
 
 SIDES = (16, 32)  # a small patch finds small copies, and a large one faint copies
 PATCHES = 8  # of each side
-CANDIDATES = 150
+CANDIDATES, NEARBY = 150, 8
 FEWEST_TELLING = 40  # cells' worth of detail in a patch
 SEARCHED_CELLS = 1_000_000
 
@@ -48,6 +48,12 @@ class Library:
     cells: np.ndarray
     spectrum: np.ndarray
     shape: tuple[int, ...]
+
+    def match_near(self, patch: np.ndarray, place: tuple[int, int]) -> float:
+        """The highest correlation with the observed patches at and around a place."""
+        around = cut(self.cells, Window(*place, *patch.shape).grown(NEARBY), 0)
+        windows = sliding_window_view(around, patch.shape).reshape(-1, patch.size)
+        return float(ratio(windows @ patch.ravel(), np.linalg.norm(windows, axis=1) * np.linalg.norm(patch)).max())
 
     def best_match(self, patch: np.ndarray, avoid: tuple[int, int]) -> tuple[float, int]:
         """The highest correlation with any observed patch other than the one at `avoid`, and its orientation."""
@@ -94,24 +100,24 @@ def find_moved_copies(band: Band) -> Finding:
     tiles, random = evaluation.typical_tiles(SEARCHED_CELLS // 16), np.random.default_rng(band.ensemble.seed)
     members = np.arange(len(tiles)) % band.ensemble.members
     valid, mean = evaluation.tiles.valid[tiles], band.target.stabilised(np.array(band.data.mean))
-    made, seen = (
-        whitened(band.target.stabilised(maps) - mean, valid)
-        for maps in (band.sample_maps[members, tiles], band.data.observed_map[tiles])
-    )
+    made = whitened(band.target.stabilised(band.sample_maps[members, tiles]) - mean, valid)
     matches, copied, turned = [], [], []
     for side in (side for side in SIDES if own[side]):
         for at, row, column in telling_patches(made, side, random):
-            patch, in_place = (maps[at, row : row + side, column : column + side] for maps in (made, seen))
+            patch = made[at, row : row + side, column : column + side]
             panel, tile, _ = evaluation.places[tiles[at]]
             here = (
                 tile.window.row + row + panel.place.row - panel.window.row,
                 tile.window.column + column + panel.place.column - panel.window.column,
             )
             match, orientation = library.best_match(patch, here)
-            # A smooth model's edges match many places, but none better than their own.
-            honest = float(ratio((patch * in_place).sum(), float(np.linalg.norm(patch) * np.linalg.norm(in_place))))
+            # A smooth model's edges match many places, but none better than their own or one beside it.
+            honest = library.match_near(patch, here)
             matches.append(match)
-            copied.append(match > max(*own[side], honest, thresholds.copy_correlation) + thresholds.copy_margin)
+            usual = max(*own[side], honest, thresholds.copy_correlation)
+            copied.append(
+                match > min(usual + thresholds.copy_margin, max((1 + usual) / 2, 1 - thresholds.copy_distance**2 / 2))
+            )
             turned += [orientation > 0] * copied[-1]
     if len(matches) < PATCHES // 2:
         return Finding(

@@ -14,8 +14,13 @@ FEWEST_SQUARES = 48
 FEWEST_MEMBERS = 4
 
 
-def _likeness(members: np.ndarray, valid: np.ndarray) -> np.ndarray | None:
-    """(members, rows, columns) to the correlations of their patterns; None if too little of the tile varies."""
+def _likeness(
+    members: np.ndarray, valid: np.ndarray, limits: tuple[float, float]
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """(members, rows, columns) to the correlations of their patterns, and which pairs share one.
+
+    None if too little of the tile varies.
+    """
     sums = block_sum(members * valid, max(1, min(4, min(valid.shape) // SQUARES_ACROSS))).astype(float)
     sums -= sums.mean(0)
     sums = ratio(sums, sums.std(0) + 0.05 * sums.std())
@@ -24,7 +29,12 @@ def _likeness(members: np.ndarray, valid: np.ndarray) -> np.ndarray | None:
     if (patterns.std(0) > 0.5).sum() < 2 * FEWEST_SQUARES:
         return None
     lengths = np.linalg.norm(patterns, axis=1)
-    return ratio(patterns @ patterns.T, np.outer(lengths, lengths))
+    parts = [ratio(part @ part.T, np.outer(lengths, lengths)) for part in np.array_split(patterns, 4, 1)]
+    likeness, limit = np.sum(parts, 0), limits[1]
+    if not (members % 1).any():  # counts drawn around the same pattern are only partly alike
+        chance = np.subtract(parts[0] + parts[2], parts[1] + parts[3])[np.triu_indices(len(members), 1)].std()
+        limit = np.clip(5 * chance, *limits)
+    return likeness, likeness > limit
 
 
 def _is_faint(band: Band) -> bool:
@@ -45,17 +55,20 @@ def find_few_modes(ensemble: Ensemble) -> Finding:
     if sampler and ensemble.budget.affords(MEMBERS):  # a pattern may be picked once for a whole batch
         busiest = tiles[-1][1]
         tiles.append((run_over(sampler, evaluation.part([busiest]), ensemble.seed + 1, MEMBERS)[:, 0], busiest))
-    measured = (_likeness(judged_output(evaluation, rates)[:, 0], evaluation.tiles.allowed[at]) for rates, at in tiles)
+    measured = (
+        _likeness(judged_output(evaluation, rates)[:, 0], evaluation.tiles.allowed[at], thresholds.mode_correlation)
+        for rates, at in tiles
+    )
     likenesses = [each for each in measured if each is not None]
     if not likenesses:
         return skipped("few-modes", "The noise changes too little of the output to have a pattern.")
-    same = [each[np.triu_indices(len(each), 1)] > thresholds.mode_correlation for each in likenesses]
+    same = [each[np.triu_indices(len(each), 1)] for _, each in likenesses]
     pairs = np.array([len(each) for each in same])
     shares = np.array([each.sum() for each in same]) / pairs.mean()
     size = Size.of_mean(shares, "% of pairs of samples with the same pattern", thresholds, percent)
     severity = severity_of(sum(map(sum, same)) >= FEWEST_MEMBERS, shares.mean(), thresholds.mode_share, thresholds)
-    shown = max(likenesses, key=lambda each: (each > thresholds.mode_correlation).sum() - len(each))
-    order = np.argsort((shown > thresholds.mode_correlation).argmax(1), kind="stable")
+    shown, shared = max(likenesses, key=lambda each: each[1].sum() - len(each[1]))
+    order = np.argsort(shared.argmax(1), kind="stable")
     repeats = (
         f"The noise picks among about {ratio(1, shares.mean()):.0f} patterns: {size.value:.0f}% of "
         "pairs of samples share one."

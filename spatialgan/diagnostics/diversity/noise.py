@@ -8,7 +8,7 @@ import numpy as np
 from spatialgan.diagnostics.conditioning.sweep import stand_in_target
 from spatialgan.diagnostics.ensemble import Band, Ensemble
 from spatialgan.diagnostics.findings import Chart, Finding, Series, Severity, Size, percent
-from spatialgan.diagnostics.trees import learned_error
+from spatialgan.diagnostics.trees import foretold, learned_error
 from spatialgan.diagnostics.verdicts import Shape
 from spatialgan.records import Result
 from spatialgan.stats.arithmetic import NAN, ratio
@@ -94,7 +94,9 @@ def _of_band(band: Band, quick: bool) -> NoiseUse:
     best, is_poisson = _ratio(band, [])
     if not quick and (known["has_source"] or band.ensemble.draws_counts) and best.value < limit**2:
         # An effect that the model misses would otherwise pass for variation that its noise should have given.
-        best, is_poisson = _ratio(band, [band.evaluation.as_map(learned_error(band))])
+        best, is_poisson = _ratio(
+            band, list(band.evaluation.as_map(np.stack([learned_error(band), foretold(band.data)])))
+        )
     value, low, high = np.sqrt(np.clip([best.value, *best.interval(band.thresholds.interval)], 0, None))
     evidence = f"Noise gives {value:.0%} ({low:.0%} to {high:.0%}) of the variation that the data has left."
     shape: Shape = "healthy"
@@ -116,10 +118,8 @@ def _ratio(band: Band, more: list[np.ndarray]) -> tuple[Estimate, bool]:
     holds_counts = bool(step) and not band.ensemble.draws_counts and np.abs(first - first.round()).max() < 0.01
     scales = [_variation(band, side, step, holds_counts, more) for side in sides]
     beyond = [each.beyond_poisson for each in scales if each.beyond_poisson]
-    # Counts that vary exactly as Poisson draws do hide a dead noise input. Any other counts are judged as they stand.
-    as_they_stand = (
-        holds_counts and max(abs(each.dispersion - 1) for each in scales) > band.thresholds.poisson_tolerance
-    )
+    # Poisson draws would hide a dead noise input. Counts that vary less than those are judged as they stand.
+    as_they_stand = holds_counts and min(each.dispersion for each in scales) < 1 - band.thresholds.poisson_tolerance
     estimates = beyond if beyond and not as_they_stand else [each.overall for each in scales]
     return max(estimates, key=lambda estimate: float(estimate.value)), bool(step) and not beyond
 
@@ -152,7 +152,7 @@ def _variation(band: Band, side: int, step: float, holds_counts: bool, more: lis
     excess = weighted.jackknife(np.subtract, weighted.sums(np.square(observed - fit), observed * step))
     floors = [thresholds.excess_over_poisson * observed * step, np.square(thresholds.least_excess * fit)]
     # Trees catch only part of what a model misses, so twice as much again is not held against its noise.
-    least = max(weighted.weights @ floor for floor in (*floors, *2 * np.square(explaining[2:])))
+    least = max(weighted.weights @ floor for floor in (*floors, *2 * np.square(explaining[2:3])))
     has_excess = step and excess.value > least and excess.interval(thresholds.interval)[0] > 0 and totals[1] > totals[2]
     return Variation(
         blocks.jackknife(beyond, sums) if has_excess else None,

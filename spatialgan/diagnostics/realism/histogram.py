@@ -37,16 +37,18 @@ def _shares(values: np.ndarray) -> np.ndarray:
     return counts / counts.sum()
 
 
-def _ties(band: Band, samples: np.ndarray) -> np.ndarray:
-    """The chance that two cells hold the same value: generated, and observed."""
-    return np.array([np.square(_shares(values)).sum() for values in (samples, band.data.observed)])
+def _ties(*fields: np.ndarray) -> np.ndarray:
+    """The chance that two cells hold the same value, in each field."""
+    return np.array([np.square(_shares(values)).sum() for values in fields])
 
 
-def _is_heaped(band: Band, ties: np.ndarray) -> bool:
+def _is_heaped(band: Band, samples: np.ndarray) -> bool:
     """Whether values pile up where the data's do not, or the other way round, which no amount of noise would bring."""
-    thresholds, floor = band.thresholds, band.thresholds.histogram_floor
+    thresholds, fields = band.thresholds, (samples, band.data.observed)
+    # The lowest value alone can make up most ties.
+    ties = np.array([_ties(*fields), _ties(*(each[each > each.min()] for each in fields))]) + thresholds.histogram_floor
     at_level = abs(bias_of(band)[0].value) < 3 * thresholds.total_tolerance
-    return bool(at_level and ties.max() + floor > thresholds.heaping_ratio * (ties.min() + floor))
+    return bool(at_level and (ties.max(1) > thresholds.heaping_ratio * ties.min(1)).any())
 
 
 def _capped(band: Band, samples: np.ndarray) -> Finding | None:
@@ -126,7 +128,7 @@ def find_wrong_histogram(band: Band) -> Finding | None:
     off = blocks.jackknife(lambda made, seen: log_odds(made) - log_odds(seen), sums)
     severity, worst = band.judge(off, thresholds.histogram_tolerance)
     generated, observed = (log_odds(each.sum(-1)) for each in sums)
-    ties = _ties(band, samples)
+    ties = _ties(samples, band.data.observed)
     if severity != "fault" and ties[0] > thresholds.tie_share > 10 * ties[1]:
         return _rounded(band, samples, ties[1])
     labels = tuple(figures(cut - band.fit.step / 2, 4) for cut in cuts)
@@ -144,7 +146,7 @@ def find_wrong_histogram(band: Band) -> Finding | None:
             labels=labels,
             **against(generated, observed, off, thresholds, shares),
         ),
-        symptom=severity == "fault" and not _is_heaped(band, ties),
+        symptom=severity == "fault" and not _is_heaped(band, samples),
     )
 
 
