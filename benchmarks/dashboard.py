@@ -41,7 +41,7 @@ WATCH = """selector => {
     for (const kind of ["keydown", "click"]) document.addEventListener(kind, note, true);
     window.spent = (async () => {
         while (!look() || look() === before) {
-            if (performance.now() - acted > 120000) throw new Error(`${selector} did not change`);
+            if (performance.now() - acted > 60000) throw new Error(`${selector} did not change`);
             await new Promise(requestAnimationFrame);
         }
         for (const kind of ["keydown", "click"]) document.removeEventListener(kind, note, true);
@@ -66,14 +66,22 @@ def move_slider(page, turn):
     page.get_by_role("slider").press("End" if turn % 2 else "Home")
 
 
+def choose(page, label, position):
+    box = page.get_by_role("combobox", name=label)
+    box.scroll_into_view_if_needed()
+    page.wait_for_timeout(300)  # scrolling shuts an open list
+    box.click()
+    if not page.get_by_role("option").count():
+        box.press("ArrowDown")
+    page.get_by_role("option").nth(position).click(timeout=10_000)
+
+
 def next_covariate(page, turn):
-    page.get_by_role("combobox", name="Covariate").click()
-    page.get_by_role("option").nth((turn + 1) % 2).click()
+    choose(page, "Covariate", (turn + 1) % 2)
 
 
 def next_scene(page, turn):
-    page.get_by_role("combobox", name="Scene").click()
-    page.get_by_role("option").nth(turn + 1).click()
+    choose(page, "Scene", (turn + 1) % 6)
 
 
 def next_seed(page, turn):
