@@ -76,7 +76,7 @@ def validated(kind: type[S], values: Mapping[str, Any], source: str, error: type
         return kind.model_validate(values)
     except ValidationError as invalid:
         # A misspelt key also shows up as a missing one, so it is named first.
-        problem = min(invalid.errors(), key=lambda found: found["type"] != "extra_forbidden")
+        problem = min(invalid.errors(), key=lambda each: each["type"] != "extra_forbidden")
         place = ".".join(str(part + 1) if isinstance(part, int) else part for part in problem["loc"])
         if problem["type"] == "extra_forbidden":
             hint = did_you_mean(str(problem["loc"][-1]), _keys(kind))
@@ -84,8 +84,8 @@ def validated(kind: type[S], values: Mapping[str, Any], source: str, error: type
         if problem["type"] == "missing":
             raise error(f"{source} lacks the key '{place}'.") from None
         reason = problem["msg"].removeprefix("Value error, ")
-        found = "" if isinstance(problem["input"], Mapping) else f", not {problem['input']!r:.60}"
-        raise error(f"{source}: {place + ': ' if place else ''}{reason[0].lower()}{reason[1:]}{found}.") from None
+        given = "" if isinstance(problem["input"], Mapping) else f", not {problem['input']!r:.60}"
+        raise error(f"{source}: {place + ': ' if place else ''}{reason[0].lower()}{reason[1:]}{given}.") from None
 
 
 def did_you_mean(word: str, known: list[str]) -> str:

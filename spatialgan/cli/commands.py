@@ -81,14 +81,14 @@ def check(dataset: Dataset, as_json: Json = False, seed: Seed = 0) -> None:
     from spatialgan.plots.tables import readiness_rows
 
     with terminal.progress_bar() as progress:
-        found = spatialgan.check(dataset, seed, progress=progress)
+        readiness = spatialgan.check(dataset, seed, progress=progress)
     if as_json:
-        print(json.dumps(found.as_json()))
+        print(json.dumps(readiness.as_json()))
         return
-    terminal.say(f"{found.finding}\n{found.target_summary}\n")
-    terminal.show_table(readiness_rows(found))
-    remarks = [f"{each.name}: {remark}" for each in found.covariates for remark in (each.summary, *each.warnings)]
-    terminal.say("\n".join(["", *remarks, *found.warnings]))
+    terminal.say(f"{readiness.finding}\n{readiness.target_summary}\n")
+    terminal.show_table(readiness_rows(readiness))
+    remarks = [f"{each.name}: {remark}" for each in readiness.covariates for remark in (each.summary, *each.warnings)]
+    terminal.say("\n".join(["", *remarks, *readiness.warnings]))
 
 
 @commands.command()
@@ -176,7 +176,7 @@ def diagnose(
     inputs = [*dataset.files, card, *(model for model in models if not model.is_dir())]
     report, csv, save_fix = (path and require_new(path, overwrite, inputs) for path in (report, csv, save_fix))
     with terminal.progress_bar() as progress:
-        found = spatialgan.triage(
+        ranking = spatialgan.triage(
             models,
             dataset,
             card=card,
@@ -188,27 +188,27 @@ def diagnose(
             ensemble=ensemble,
             cache=True,
         )
-    for skipped in found.passed_over:
+    for skipped in ranking.passed_over:
         terminal.note(f"Passed over {skipped.model}: {skipped.reason}")
-    if not found.diagnoses:
+    if not ranking.diagnoses:
         raise ModelError(f"None of these files {'holds samples' if ensemble else 'is a generator'}.")
     if as_json:
-        print(diagnoses_json(found.diagnoses))
+        print(diagnoses_json(ranking.diagnoses))
     else:
-        for each in found.diagnoses:
-            terminal.show_diagnosis(each, in_full=len(found.diagnoses) == 1)
-        if len(found.diagnoses) > 1:
-            terminal.say(found.finding)
-        for history in histories(found.diagnoses):
+        for each in ranking.diagnoses:
+            terminal.show_diagnosis(each, in_full=len(ranking.diagnoses) == 1)
+        if len(ranking.diagnoses) > 1:
+            terminal.say(ranking.finding)
+        for history in histories(ranking.diagnoses):
             terminal.say(f"{history.run}: {history.finding}")
-    terminal.show_cards(found.diagnoses, with_evidence=as_json or len(found.diagnoses) > 1, offer=not save_card)
-    for each in (each for each in found.diagnoses if save_card and (each.guess or each.draft_card)):
+    terminal.show_cards(ranking.diagnoses, with_evidence=as_json or len(ranking.diagnoses) > 1, offer=not save_card)
+    for each in (each for each in ranking.diagnoses if save_card and (each.guess or each.draft_card)):
         terminal.note(f"Saved {spatialgan.save_card(each, overwrite=overwrite)}.")
     if csv:
-        write_whole(csv, diagnoses_csv(found.diagnoses))
+        write_whole(csv, diagnoses_csv(ranking.diagnoses))
     if report:
         spatialgan.write_report(
-            found,
+            ranking,
             dataset,
             report,
             overwrite=overwrite,
@@ -216,11 +216,11 @@ def diagnose(
             factory=factory,
             command=_this_command(),
         )
-    if save_fix and len(found.diagnoses) > 1:
+    if save_fix and len(ranking.diagnoses) > 1:
         raise OutputError("--save-fix takes one model at a time.")
     if save_fix:
-        terminal.note(f"Saved {spatialgan.save_corrected(found.diagnoses[0], save_fix, overwrite)}.")
-    raise typer.Exit(0 if all(each.ok for each in found.diagnoses) else 1)
+        terminal.note(f"Saved {spatialgan.save_corrected(ranking.diagnoses[0], save_fix, overwrite)}.")
+    raise typer.Exit(0 if all(each.ok for each in ranking.diagnoses) else 1)
 
 
 @commands.command()
@@ -247,7 +247,7 @@ def compare(
     data = spatialgan.load_dataset(dataset)
     report = report and require_new(report, overwrite, data.files)
     with terminal.progress_bar() as progress:
-        found = spatialgan.compare(
+        comparison = spatialgan.compare(
             data,
             out,
             seeds=seeds,
@@ -258,16 +258,16 @@ def compare(
             cache=True,
         )
     if as_json:
-        print(json.dumps(found.as_json()))
+        print(json.dumps(comparison.as_json()))
     else:
-        terminal.say(f"{found.finding}\n")
-        terminal.show_table(group_rows(found.groups))
-        terminal.say(f"\n{found.filtering.finding}" if found.filtering else "")
+        terminal.say(f"{comparison.finding}\n")
+        terminal.show_table(group_rows(comparison.groups))
+        terminal.say(f"\n{comparison.filtering.finding}" if comparison.filtering else "")
     if report:
         spatialgan.write_report(
-            found, data, report, overwrite=overwrite, observed_maps=observed_maps, command=_this_command()
+            comparison, data, report, overwrite=overwrite, observed_maps=observed_maps, command=_this_command()
         )
-    raise typer.Exit(0 if all(entry.diagnosis.ok for entries in found.groups.values() for entry in entries) else 1)
+    raise typer.Exit(0 if all(entry.diagnosis.ok for entries in comparison.groups.values() for entry in entries) else 1)
 
 
 @commands.command()

@@ -8,37 +8,18 @@ import numpy as np
 
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.scene import Scene
-from spatialgan.data.study import Panel
-from spatialgan.data.tiles import Shape, Tile, owned_cells, tiles_over
-from spatialgan.data.windows import Window, block_sum
+from spatialgan.data.tiles import Shape, owned_cells, tiles_over
+from spatialgan.data.windows import block_sum
 from spatialgan.diagnostics.baseline import BandFit, Baseline, baseline_for, judged_values, precision, strata_of
 from spatialgan.diagnostics.held_out import Training, seen_cells
+from spatialgan.diagnostics.places import Place, in_panel, sample_places
 from spatialgan.diagnostics.thresholds import DEFAULT_THRESHOLDS, Thresholds
-from spatialgan.stats.arithmetic import ratio
 from spatialgan.stats.resampling import Blocks
 from spatialgan.stats.spectra import smoothed
 
 MOST_CELLS = 400_000
 MOST_GAINS, STRATA = 4, 24
 FEWEST_TILES, FEWEST_SCENES = 4, 16
-
-
-class Place(NamedTuple):
-    panel: Panel
-    tile: Tile
-    weight: float  # how many tiles of the data set this one stands for
-
-    def read(self, dataset: Dataset, margin: int = 0) -> Scene:
-        window = self.tile.window.grown(margin)
-        if self.panel.window == dataset.grid.whole:
-            return in_panel(dataset, self.panel, self.panel.window).cut(window)
-        return dataset.read(window, self.panel.scene)
-
-
-def in_panel(dataset: Dataset, panel: Panel, window: Window) -> Scene:
-    """A view of the study's cells for a window of the grid that lies within a panel."""
-    corner = Window(panel.window.row - panel.place.row, panel.window.column - panel.place.column, 0, 0)
-    return dataset.study.mosaic[..., *window.within(corner)]
 
 
 class Squares(NamedTuple):
@@ -291,35 +272,7 @@ def evaluation_for(
     usual = max(FEWEST_TILES, min(len(dataset.scenes), FEWEST_SCENES, 2 * fitting), fitting)
     most = min(usual, most_tiles or usual)
     sampled = dataset.study.sampled or len(places) > most
-    places = _sample(dataset, baseline, places, most) if len(places) > most else places
+    places = sample_places(dataset, baseline, places, most) if len(places) > most else places
     tiles, owned = _stacked(dataset, places), np.stack([owned_cells(place.tile) for place in places])
     scored = owned & tiles.allowed
     return Evaluation(dataset, baseline, thresholds, places, tiles, owned, scored, sampled, summed, training)
-
-
-def _sample(dataset: Dataset, baseline: Baseline, places: list[Place], count: int) -> list[Place]:
-    """Tiles drawn by where the cells, the target, each class and the forbidden cells are, and weighed to make up."""
-    classified = [(at, levels) for at, levels in enumerate(baseline.levels) if levels.covariate.categorical]
-    adds_up = bool(dataset.target and dataset.target.adds_up)
-
-    def holdings(place: Place) -> list[np.ndarray]:
-        cells = in_panel(dataset, place.panel, place.tile.owned)
-        used = cells.allowed
-        own = [used.sum(), cells.total[used].sum() if adds_up else used.sum(), (cells.inside & cells.forbidden).sum()]
-        classes = [np.bincount(each.of(cells.covariates[at][used]), minlength=len(each)) for at, each in classified]
-        return [place.weight * np.array(own, float), place.weight * np.concatenate([np.zeros(0), *classes])]
-
-    own, classes = (ratio(held, held.sum(0)) for held in map(np.array, zip(*map(holdings, places), strict=True)))
-    appeal = own @ [0.45, 0.35, 0.05] + 0.15 * ratio(classes.sum(1), classes.shape[1]) + 1e-12
-    chances = np.zeros(len(places))
-    for _ in range(count):  # a tile that is certain to be drawn leaves its excess to the rest
-        open_ = chances < 1
-        chances[open_] = np.minimum(1, appeal[open_] / appeal[open_].sum() * (count - (~open_).sum()))
-        if (chances[open_] < 1).all():
-            break
-    # Systematic draws spread over the map and over time. The shuffle within runs breaks step with any cycle in them.
-    order = np.argsort(
-        np.arange(len(places)) + np.random.default_rng(0).uniform(0, 2 * len(places) / count, len(places))
-    )
-    drawn = order[np.diff(np.floor(np.cumsum(chances[order]) + 0.5), prepend=0) > 0]
-    return [places[at]._replace(weight=places[at].weight / chances[at]) for at in sorted(drawn)]

@@ -84,8 +84,8 @@ def _train_and_diagnose(examination: Examination, folder: Path, settings: dict[s
     from spatialgan.gan.loop import train
 
     run = train(shared(examination.dataset), folder, resume=Run(folder).exists, **settings)
-    found = examination.recall(run.model_path) or examination.measure(run.model_path)
-    return found if isinstance(found, Diagnosis) else None
+    result = examination.recall(run.model_path) or examination.measure(run.model_path)
+    return result if isinstance(result, Diagnosis) else None
 
 
 def compare(

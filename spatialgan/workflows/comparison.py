@@ -61,19 +61,19 @@ class Comparison(Result):
     def findings_for(self, covariate: str) -> dict[str, list[CovariateUse]]:
         measured = {name: [entry.diagnosis.conditioning for entry in entries] for name, entries in self.groups.items()}
         return {
-            name: [each for found in results if found for each in found.covariates if each.name == covariate]
-            for name, results in measured.items()
+            name: [each for measured in results if measured for each in measured.covariates if each.name == covariate]
+            for name, results in by_group.items()
             if any(results)
         }
 
     @property
     def mismatch_path(self) -> list[Diagnosis]:
         """Projection at seed 0, by rising mismatch weight."""
-        found = [
+        diagnoses = [
             entry.diagnosis for entry in self.entries if entry.group in (SWEEP, "projection", "projection + mismatch")
         ]
         return sorted(
-            (each for each in found if each.training.get("seed") == 0),
+            (each for each in diagnoses if each.training.get("seed") == 0),
             key=lambda each: each.training["mismatch_weight"],
         )
 
@@ -108,11 +108,11 @@ class Comparison(Result):
         """Every setting that is not the same in all groups, with each group's value."""
 
         def values(entries: list[Entry], key: str) -> str:
-            found = [entry.diagnosis.settings.get(key) for entry in entries]
+            settings = [entry.diagnosis.settings.get(key) for entry in entries]
             return ", ".join(
                 dict.fromkeys(
                     "not known" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
-                    for value in found
+                    for value in settings
                 )
             )
 

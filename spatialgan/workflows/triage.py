@@ -23,7 +23,7 @@ from spatialgan.workflows.history import model_names
 
 
 def files_in(sources: Iterable[str | Path]) -> list[Path]:
-    found = []
+    paths = []
     for source in (Path(source).expanduser() for source in sources):
         if not source.exists():
             raise ModelError(f"The file or folder {source} does not exist.")
@@ -32,8 +32,8 @@ def files_in(sources: Iterable[str | Path]) -> list[Path]:
             for path in source.rglob("*")
             if not any(part.startswith(".") for part in path.relative_to(source).parts)
         )
-        found += sorted(path for path in visible if path.is_file()) if source.is_dir() else [source]
-    return list(dict.fromkeys(found))
+        paths += sorted(path for path in visible if path.is_file()) if source.is_dir() else [source]
+    return list(dict.fromkeys(paths))
 
 
 def samples_in(sources: Iterable[str | Path]) -> list[Path]:

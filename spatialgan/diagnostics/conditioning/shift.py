@@ -5,8 +5,8 @@ import numpy as np
 from spatialgan.data.windows import Window, cut
 from spatialgan.diagnostics.baseline import judged_values
 from spatialgan.diagnostics.ensemble import EVERYTHING, Band, Diagnostic
-from spatialgan.diagnostics.evaluation import in_panel
 from spatialgan.diagnostics.findings import Chart, Finding, Image, Series, Size, worst_of
+from spatialgan.diagnostics.places import in_panel
 from spatialgan.stats.arithmetic import ratio
 from spatialgan.stats.spectra import cross_products, detail
 

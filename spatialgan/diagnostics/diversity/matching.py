@@ -125,7 +125,7 @@ def find_moved_copies(band: Band) -> Finding:
         )
     size = Size.of_mean(np.array(copied, float), "% of patches copied", thresholds, percent)
     is_fault = np.mean(copied) > thresholds.copy_share and sum(copied) > 1
-    found = (
+    repeats = (
         f"{sum(copied)} of {len(copied)} generated patches repeat observed ones from "
         f"elsewhere{', flipped or turned' * any(turned)}."
     )
@@ -133,7 +133,9 @@ def find_moved_copies(band: Band) -> Finding:
     return Finding(
         kind="copying",
         severity="fault" if is_fault else "sound",
-        summary=found if is_fault else "The samples are no closer to the data than its own patches are to each other.",
+        summary=repeats
+        if is_fault
+        else "The samples are no closer to the data than its own patches are to each other.",
         size=size,
         picture=Chart(
             x_title="patches, from the worst match to the best",
