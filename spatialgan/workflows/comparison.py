@@ -59,7 +59,7 @@ class Comparison(Result):
         return logs if any(map(any, logs.values())) else {}
 
     def findings_for(self, covariate: str) -> dict[str, list[CovariateUse]]:
-        measured = {name: [entry.diagnosis.conditioning for entry in entries] for name, entries in self.groups.items()}
+        by_group = {name: [entry.diagnosis.conditioning for entry in entries] for name, entries in self.groups.items()}
         return {
             name: [each for measured in results if measured for each in measured.covariates if each.name == covariate]
             for name, results in by_group.items()
