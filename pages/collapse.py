@@ -54,6 +54,6 @@ def samples_by_level() -> None:
         widgets.chart(drawn, "noise-by-level", "In a collapsed model the rows are alike; in a flat one, the columns.")
 
 
-if results.is_runnable(path):
+if results.is_runnable(path) and not here.subject().would_leak:
     widgets.section("Noise by level", "Across a row only the covariate changes, and down a column only the noise.")
     samples_by_level()

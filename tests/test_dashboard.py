@@ -16,6 +16,7 @@ from streamlit.util import calc_hash
 import spatialgan
 from spatialgan.dashboard import results
 from spatialgan.dashboard.catalogue import Catalogue, example_key
+from spatialgan.dashboard.shares import Share
 from spatialgan.dashboard.state import Visit
 from spatialgan.dashboard.uploads import save_uploads
 from spatialgan.dashboard.workspace import Workspace
@@ -182,6 +183,19 @@ def test_a_workspace_of_the_first_release_opens_whole(home, tmp_path_factory):
     (home.folder / "shares" / f"{'a' * 32}.json").write_text(json.dumps(share))
     assert list(Catalogue.of(home).datasets)[2:] == ["Mine", str(elsewhere)]
     assert "Mine is within" in finished("generate", share="a" * 32).title[0].value
+
+
+def test_a_guest_gets_no_samples_of_a_model_that_copies_the_data(home, monkeypatch):
+    measured = Visit.diagnosis
+    copying = {"failed_checks": ("copying",)}
+    monkeypatch.setattr(Visit, "diagnosis", lambda *given: measured(*given).model_copy(update=copying))
+    shown = {"datasets": {"Demo town": ""}, "models": {"demo: flat": ""}}
+    token = Share(owner=home.folder, shown=shown, view={}, observed=False).save()
+    for name in ("diagnosis", "sweep", "collapse", "generate"):
+        assert (
+            not {"maps", "finding-map", "tile", "noise-by-level", "preview"}
+            & charts_of(finished(name, share=token)).keys()
+        )
 
 
 def test_the_sweeps_headline_goes_the_way_of_its_curve(town, examples):

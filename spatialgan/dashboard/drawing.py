@@ -22,7 +22,7 @@ def draw(blocks: Iterable[Block]) -> None:
             case Command(text):
                 st.code(text, None, wrap_lines=True)
             case Table(html) if html:
-                st.html(html)
+                st.html(widgets.for_page(html))
             case Figure(figure, key, caption):
                 widgets.chart(figure, key, caption)
             case Beside(columns, widths):

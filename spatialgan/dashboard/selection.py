@@ -64,6 +64,8 @@ def chosen_model(elsewhere: str = "Try it on another data set", needs_running: b
 
             match_inputs(path, here.model)
         st.stop()
+    if needs_running and not here.sees_observed and here.subject().would_leak:
+        _stop("This model's samples copy the observed data.", "The link leaves those maps out, and so its samples too.")
     return path
 
 
