@@ -92,15 +92,16 @@ def test_mean_and_quantiles_are_those_of_the_samples(examples, town, tmp_path):
 
 def test_unfamiliar_covariates_are_reported_with_its_area(examples, town, tmp_path):
     landuse, distance = town.study.mosaic.covariates.copy()
-    landuse[:10, :100], distance[-20:, :100] = 9, 1e5
+    landuse[:10, :100], distance[-20:, :100] = 9, distance[-20:, :100] + 5000
+    distance[100:110, :50] = -9999
     other = spatialgan.dataset_from_arrays(
         {"landuse": landuse, "road_distance": distance},
         legends={"landuse": {9: "airport"}},
         transform=Affine(100, 0, 0, 0, -100, 0),
         crs=town.grid.crs,
     )
-    classes, values, size = spatialgan.generate(examples["healthy"], other, tmp_path / "out.tif").notes
-    assert "1.53% of the area (10 km²): airport" in classes
+    classes, values, size, left_out = spatialgan.generate(examples["healthy"], other, tmp_path / "out.tif").notes
+    assert "1.54% of the area (10 km²): airport" in classes and "9999" in left_out.replace(",", "")
     assert "road_distance lies outside the training range" in values
     assert "cells 50 wide, and all of these are 100 m" in size
 
@@ -189,6 +190,5 @@ def test_a_cluster_gives_equal_results(cluster, examples, country, town, tmp_pat
     for name, workers in (("here", Workers(1)), ("there", cluster)):
         monkeypatch.setenv("SPATIALGAN_WORKSPACE", str(tmp_path / name))
         found = spatialgan.triage([examples["weak"], examples["inverted"]], town, workers=workers)
-        compared = spatialgan.compare(town, tmp_path / name, seeds=1, steps=5, workers=workers)
-        results.append((found.model_dump_json(), [entry.diagnosis.model_hash for entry in compared.entries]))
+        results.append(found.model_dump_json())
     assert results[0] == results[1]

@@ -18,7 +18,8 @@ ROOT = Path(__file__).parents[1]
 
 @pytest.mark.skipif(not (ROOT / ".git").exists() or not chromium_path(), reason="needs a git checkout and Chromium")
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_trains_diagnoses_and_serves(tmp_path, source):
+def test_an_installed_copy_trains_diagnoses_and_serves(tmp_path, monkeypatch, source):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     venv.create(tmp_path / "venv")
     # The dependencies are borrowed from this environment. Its own link to the checkout is not followed from there.
     (next((tmp_path / "venv").glob("lib/*/site-packages")) / "borrowed.pth").write_text(

@@ -57,6 +57,7 @@ def design_architecture(dataset: Dataset, card: Card, training: np.ndarray) -> A
     return Architecture(
         indicators=(*indicators, *[False] * (card.channels - len(indicators))),
         whole_numbers=whole_numbers,
+        own_grains=len(target) > 1,
         least=tuple(map(float, least)),
         typical=tuple(
             float(band.mean() - low + 0.5 * whole_numbers) for band, low in zip(occupied, least, strict=True)

@@ -40,6 +40,7 @@ def likelihood_loss(
     couplings = functional.normalize(network.coupling, dim=-1)
     shared = (couplings @ couplings.mT)[:, chosen[0, :, 0], chosen[1, :, 0]].T
     mix = network.describe(hidden.detach())[1]  # the texture must not bend what the cells' own fit learns
+    mix = network.mix_by_band(mix).take_along_dim(chosen[..., None], -2)[..., 0, :]
     alike = (mix[0] * mix[1] * shared * correlation(distance)).sum(-1)
     counted = usable[1, :, 0] * ((distance > 0) | (chosen[0] != chosen[1])[:, 0])
     return of_cells + (_pair_surprise(lower, upper, alike) * counted).mean()

@@ -134,7 +134,7 @@ def generate(
         points=str(request.points) if request.points else None,
         bands=job.output.layer_names(data.scenes),
         totals=tuple(account.totals),
-        notes=(*_notes(sampler, job, account), *(job.zones.notes if job.zones else ()), *notes),
+        notes=(*_notes(sampler, job, account), *(job.zones.notes if job.zones else ()), *notes, *account.remarks),
         kind=job.output.target.kind,
         cells=account.cells * len(job.output.target.bands),
     )

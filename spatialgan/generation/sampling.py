@@ -56,6 +56,7 @@ class Account:
     cut_off: float = 0.0  # the sum of the negative counts that were written as 0
     novelty: Counter = field(default_factory=Counter)
     steps: Steps = field(default_factory=Steps)
+    remarks: tuple[str, ...] = ()  # the readers', which only the worker that met the cells has
 
     def add(self, other: "Account") -> None:
         self.totals += other.totals
@@ -64,6 +65,7 @@ class Account:
         self.cut_off += other.cut_off
         self.novelty += other.novelty
         self.steps.add(other.steps)
+        self.remarks = tuple(dict.fromkeys((*self.remarks, *other.remarks)))
 
 
 class _Canvas:
@@ -173,6 +175,7 @@ class WindowJob:
         core = canvas.part(window)
         account.novelty = count_novelty(canvas.sampler.card, core, self.dataset.names)
         account.area = float(core.area[core.inside].sum(dtype=float))
+        account.remarks = self.dataset.notes
         return members, account
 
     def _allowed_part(self, values: np.ndarray, square: Window, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

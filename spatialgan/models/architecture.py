@@ -26,6 +26,7 @@ class Architecture(Settings):
     least: tuple[float, ...] = Field(min_length=1, max_length=limits.TARGET_BANDS)  # the smallest value above zero
     typical: tuple[float, ...]  # the mean of an occupied cell above `least`
     most: tuple[float, ...]
+    own_grains: bool = False  # each band mixes the noise fields in its own way
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

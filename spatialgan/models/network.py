@@ -116,10 +116,17 @@ class CountGenerator(nn.Module):
         if self.planes > 1:
             couplings = functional.normalize(self.coupling, dim=-1)
             fields = [field @ coupling.T for field, coupling in zip(fields, couplings, strict=True)]
-        total = fields[0] * mix[..., :1]
-        for index, field in enumerate(fields[1:], 1):
-            total = torch.addcmul(total, field, mix[..., index : index + 1])
+        weights = self.mix_by_band(mix).unbind(-1)
+        total = fields[0] * weights[0]
+        for field, weight in zip(fields[1:], weights[1:], strict=True):
+            total = torch.addcmul(total, field, weight)
         return total
+
+    def mix_by_band(self, mix: Tensor) -> Tensor:
+        """(..., fields) to (..., bands or 1, fields). The length of a band's coupling is its taste for that field."""
+        if not self.architecture.own_grains:
+            return mix[..., None, :]
+        return functional.normalize(mix[..., None, :] * self.coupling.norm(dim=-1).T, dim=-1)
 
     def values(self, cells: Cells, quantiles: Tensor) -> tuple[Tensor, Tensor | None]:
         """The sample and, when gradients are on, a smooth stand-in for it through which they can flow."""
