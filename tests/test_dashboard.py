@@ -36,7 +36,7 @@ from spatialgan.workflows.examination import Examination
 from tests.making import TOWN_CARD, TownProcess, export_town_process, wait_for, write_toml, write_town
 
 OPENINGS = {
-    "diagnosis": "The output ignores landuse.",
+    "diagnosis": "The output ignores landuse",
     "sweep": "As landuse goes from",
     "collapse": "The noise still matters",
     "compare": "ealthy",
