@@ -377,7 +377,7 @@ class Fault:
 
 FAULTS = {
     "two-thirds of the response": Fault(
-        "weak", weak, 1 / 3, (0.06, 0.12, 0.18, 0.25, 0.33, 0.5), "of the response lost"
+        "weak", weak, 1 / 3, (0.06, 0.09, 0.12, 0.18, 0.25, 0.33, 0.5), "of the response lost"
     ),
     "half as much again": Fault("exaggerated", exaggerated, 0.5),
     "shift": Fault("shifted", shifted, 1, (1, 2, 3, 4), "cells"),

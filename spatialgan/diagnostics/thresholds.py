@@ -9,7 +9,7 @@ class Thresholds(Settings):
     # Evidence
     interval: float = Field(default=0.95, gt=0, lt=1)
     check_alpha: float = Field(default=0.003, gt=0, lt=1)
-    note_share: float = 0.5
+    note_share: float = 0.2
     block_counts: tuple[int, int] = (30, 400)
     block_correlation: float = 0.15
     held_out_blocks: int = 12

@@ -36,7 +36,7 @@ def _at_reach(band: Band, reach: float) -> Finding:
     lost = lost.scaled(1 / contrast)
     severity, _ = band.judge(lost, thresholds.blur_tolerance, len(REACHES), two_sided=False)
     # Data that is sharper than a model with the baseline's own edges has an effect of the surroundings, not blur.
-    if beyond_baseline < thresholds.note_share * thresholds.blur_tolerance:
+    if beyond_baseline < min(lost.value, thresholds.blur_tolerance) / 2:
         severity = "sound"
     groups = np.searchsorted(np.quantile(edges[:: len(edges) // 20_000 + 1], SHARES), edges)
     sums = band.blocks.sums_by(groups, len(LABELS), band.mean - around, data.observed - around, 1.0)

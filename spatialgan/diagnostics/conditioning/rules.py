@@ -106,15 +106,22 @@ def _by_degree(response: Response, measured: str, main: bool, limits: Thresholds
     least, most = limits.main_gain
     low, high = response.log_gain_interval
     logs = f"On a log scale the output shows {response.log_gain:.0%} ({low:.0%} to {high:.0%}) of the data's response."
-    scales = zip((response.gain, response.log_gain), response.clear_reach, (measured, logs), strict=True)
-    off = [(abs(gain - 1) > reach, gain, words) for gain, reach, words in scales if not least <= gain <= most]
-    for clear, gain, words in off:
-        if clear:
-            shape: Shape = "weak" if gain < 1 else "exaggerated"
-            return Judgement(shape, words) if main else Judgement("healthy", words, shape)
+    scales = list(zip((response.gain, response.log_gain), response.clear_reach, (measured, logs), strict=True))
+    off = [words for gain, _, words in scales if not least <= gain <= most]
+    clear = [
+        (words not in off, Judgement("weak" if gain < 1 else "exaggerated", words))
+        for gain, reach, words in scales
+        if abs(gain - 1) > max(reach, limits.note_share * (1 - least))
+    ]
+    if clear:
+        is_tolerated, judgement = min(clear, key=lambda each: each[0])
+        if main and not is_tolerated:
+            return judgement
+        if not (main and off):
+            return Judgement("healthy", judgement.evidence, judgement.shape)
     low, high = response.gain_interval
     if (off and main) or not limits.healthy_reach[0] < low < high < limits.healthy_reach[1]:
-        return Judgement("inconclusive", f"{off[0][2] if off else measured} That interval is too wide to decide.")
+        return Judgement("inconclusive", f"{off[0] if off else measured} That interval is too wide to decide.")
     return Judgement("healthy", measured)
 
 

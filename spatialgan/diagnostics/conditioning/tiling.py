@@ -174,7 +174,7 @@ def _normalised(band: Band, lattice: Lattice, tries: int) -> Finding:
     lost, beyond_baseline = band.lost_share(between)
     severity, _ = band.judge(lost, thresholds.normalised_tolerance, tries, two_sided=False)
     # What sets tiles apart in the data may be something that no covariate holds.
-    if beyond_baseline < thresholds.normalised_tolerance:
+    if beyond_baseline < min(lost.value / 2, thresholds.normalised_tolerance):
         severity = "sound"
     filled = np.flatnonzero(cells > cells.max() / 4)
     shown = filled[np.argsort(expected[filled])][:: len(filled) // 40 + 1]
