@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import re
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -45,6 +46,12 @@ OPENINGS = {
     "train": "has finished",
     "generate": "Demo town is within",
 }
+
+
+@pytest.fixture(autouse=True)
+def own_main_module(monkeypatch):
+    """AppTest leaves its script in that place, and a process that a later test spawns would run it."""
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
 
 
 def open_page(name, **address):

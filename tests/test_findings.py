@@ -16,7 +16,7 @@ from spatialgan.diagnostics import suite
 from spatialgan.diagnostics.diagnosis import Diagnosis
 from tests.making import TOWN_CARD, TownProcess, run_command
 
-ELSEWHERE = ("wrong spread", "bands apart")
+ELSEWHERE = ("wrong spread", "bands apart", "missed interaction")
 SLICE = {
     "classes and a slope": [TRUE, *(name for name in FAULTS if name not in ELSEWHERE)],
     "two fields": [TRUE, "shift", "wrong total", "half copied", *ELSEWHERE],

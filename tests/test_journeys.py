@@ -221,6 +221,7 @@ def test_a_run_outlives_the_server_and_shows_its_true_state(visit, tmp_path):
         page = visit(f"{address}/workspace")
         says(page, "Your workspace")
         train(page, 100_000)
+        wait_for(lambda: any(str(run.folder) in child.cmdline() for child in server.children()))
         (job,) = (child for child in server.children() if str(run.folder) in child.cmdline())
     try:
         wait_for(run.snapshots)

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from spatialgan.diagnostics.realism.values import find_wrong_total
 
 from benchmarks.worlds import KINDS, World
 from spatialgan.diagnostics.conditioning.response import measure_response
@@ -14,6 +13,7 @@ from spatialgan.diagnostics.conditioning.tiling import find_tile_edges
 from spatialgan.diagnostics.diversity.calibration import find_miscalibration
 from spatialgan.diagnostics.ensemble import Ensemble
 from spatialgan.diagnostics.evaluation import evaluation_for
+from spatialgan.diagnostics.realism.level import find_wrong_total
 from spatialgan.diagnostics.scores import measure_scores
 from spatialgan.stats.arithmetic import ratio
 from spatialgan.stats.resampling import Blocks, choose_block_size

@@ -68,8 +68,7 @@ def test_triage_ranks_by_faults_and_then_skill(town, tmp_path):
     for step, options in enumerate([{"use": 0.0}, {}, {"clumping": 0.52}, {"use": 0.3}]):
         export_town_process(tmp_path / f"net_{step}.onnx", **options)
     ranked = spatialgan.triage(tmp_path, town, workers=spatialgan.Workers(1))
-    assert [each.verdict for each in ranked.diagnoses][2:] == ["healthy", "healthy"]
-    assert len(ranked.diagnoses[0].faults) >= len(ranked.diagnoses[1].faults)
+    assert [each.verdict for each in ranked.diagnoses] == ["flat", "weak", "healthy", "healthy"]
     assert ranked.best.scores.skill > ranked.diagnoses[2].scores.skill
 
 

@@ -87,12 +87,15 @@ class Diagnosis(Result):
         return self.training | {"step": self.step} | card | inputs | output
 
     @property
-    def merit(self) -> tuple[bool, int, float]:
-        """Sorts the best last: by faults, and then by skill."""
+    def merit(self) -> tuple[bool, bool, int, float]:
+        """Sorts the best last: by faults, and then by skill. A wrong shape is worst, and consequences do not count."""
+        causes = {fault.kind for fault in self.faults if not fault.explained_by}
+        skill = float(np.nan_to_num(self.scores.skill, nan=-np.inf))
         return (
             self.verdict != "broken",
-            -2 * len(self.faults) - (not self.ok),
-            float(np.nan_to_num(self.scores.skill, nan=-np.inf)),
+            self.shape in ("healthy", "inconclusive"),
+            -2 * len(causes) - (not self.ok),
+            skill,
         )
 
     def __repr__(self) -> str:

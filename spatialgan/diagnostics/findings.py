@@ -111,6 +111,7 @@ class Finding(Result):
     # For finding the root cause, and not saved:
     repair: float | None = Field(default=None, exclude=True)  # the squared error that undoing it would remove
     symptom: bool = Field(default=False, exclude=True)  # it lacks the signature that it has as a cause
+    of_surroundings: bool = Field(default=False, exclude=True)  # a missed effect that blur would also bring about
     open_question: bool = Field(default=False, exclude=True)  # it may be a large fault, so the model is not healthy
 
     def __repr__(self) -> str:

@@ -144,18 +144,21 @@ def ranked(findings: Sequence[Finding], thresholds: Thresholds, mended: Sequence
     `mended` are the kinds that a data-path fix removes.
     """
     faults = [finding for finding in findings if finding.is_fault]
-    learned = max((fault.repair or 0 for fault in faults if fault.kind == "missed-effect"), default=0)
-    named = max((fault.repair or 0 for fault in faults if fault.kind != "missed-effect"), default=0)
-
+    missed = [fault for fault in faults if fault.kind == "missed-effect"]
+    named = max((fault.repair or 0 for fault in faults if fault not in missed), default=0)
     by_gain = max((fault.repair or 0 for fault in faults if fault.kind in CONDITION_FAULTS), default=0)
 
     def is_enough(fault: Finding) -> bool:
-        # Trees can learn away nearly any wrong mean, so they count most against the faults that they mimic best.
-        is_mimicked = fault.kind in ("weak", "exaggerated", "blurred")
-        of_learned = thresholds.learned_shares[not is_mimicked] * (is_mimicked or fault.kind not in CONDITION_FAULTS)
+        is_blur, is_by_degree = fault.kind == "blurred", fault.kind in ("weak", "exaggerated")
+        # Trees can learn away nearly any wrong mean, so they count fully only where they tell another story.
+        full, partial = thresholds.learned_shares
+        bars = [
+            (each.repair or 0) * (full if is_by_degree or (is_blur and not each.of_surroundings) else partial)
+            for each in missed
+        ]
+        bars = bars if is_by_degree or fault.kind not in CONDITION_FAULTS else []
         # Where a covariate is nearly all edges, sharpening also mends most of a weak gain.
-        bars = thresholds.cause_share * named, of_learned * learned, by_gain * (fault.kind == "blurred")
-        return (fault.repair or 0) >= max(bars)
+        return (fault.repair or 0) >= max(thresholds.cause_share * named, by_gain * is_blur, *bars)
 
     faults.sort(key=lambda fault: (fault.symptom, KINDS.index(fault.kind)))
     # Of the faults in the mean, the first whose undoing would mend most of it takes the lead.

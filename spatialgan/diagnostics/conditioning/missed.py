@@ -11,6 +11,7 @@ from spatialgan.stats.arithmetic import ratio, sums_by
 
 GROUPS = 4  # of each feature, in the search for words
 MOST_FEATURES = 6
+NEARBY = "in the surroundings"
 UNIT = "% of the local mean or spread"
 
 
@@ -31,7 +32,7 @@ def _where(band: Band, error: np.ndarray) -> tuple[str, str | None]:
     def words(at: int) -> str:
         covariate = features.covariates[at]
         name = "the covariates" if covariate is None else names[covariate]
-        return f"{name} in the surroundings" if features.surroundings[at] else name
+        return f"{name} {NEARBY}" if features.surroundings[at] else name
 
     singles = sorted(named, key=lambda at: -explained(groups[at]))
     own = [at for at in singles if not features.surroundings[at]][:MOST_FEATURES]
@@ -79,6 +80,7 @@ def _foretold(band: Band, learned: np.ndarray, what: str | None = None) -> Findi
         )
         if severity != "sound"
         else None,
+        of_surroundings=NEARBY in (what or ""),
         repair=band.repair(learned, *data.gains[1:]),
     )
 

@@ -142,7 +142,7 @@ def _in_part(band: Band, observed: np.ndarray) -> Finding | None:
     left = (1 - closeness.value**2) * np.square(observed[cells]).mean()
     # A blend holds the data at part of its strength; an honest mean with too much noise around it has it in full.
     strength = ratio(halves[0, cells] @ halves[1, cells], observed[cells] @ halves.mean(0)[cells])
-    is_blend = left < thresholds.foreseeable_share * spread and (strength < thresholds.healthy_core[0] or has_calm)
+    is_blend = left < thresholds.foreseeable_share * spread and strength < thresholds.healthy_core[0]
     if is_blend and (has_calm or not _is_foreseeable(band, observed)):
         earned = float(np.sqrt(max(0, 1 - spread / np.square(samples).mean())))
         return finding(closeness, f"though its own spread allows only {earned:.2f}", earned)

@@ -22,6 +22,9 @@ def _likeness(
     None if too little of the tile varies.
     """
     sums = block_sum(members * valid, max(1, min(4, min(valid.shape) // SQUARES_ACROSS))).astype(float)
+    # Samples that are all but empty are alike by chance.
+    if np.median((sums != sums.min((1, 2), keepdims=True)).sum((1, 2))) < FEWEST_SQUARES:
+        return None
     sums -= sums.mean(0)
     sums = ratio(sums, sums.std(0) + 0.05 * sums.std())
     # Differences between neighbours keep smooth patterns from matching by chance.

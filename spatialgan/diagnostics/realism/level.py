@@ -16,7 +16,7 @@ def _varying_share(values: np.ndarray) -> float:
     """The share of cells that do not hold the commonest value."""
     values = values.ravel()[:: values.size // COMPARED_CELLS + 1]
     middle = np.median(values)
-    return float(np.mean(np.abs(values - middle) > 1e-6 * abs(middle)))
+    return float(np.mean(np.abs(values - middle) > 1e-5 * abs(middle)))
 
 
 def find_blank(ensemble: Ensemble) -> Finding:
