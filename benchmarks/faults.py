@@ -257,7 +257,7 @@ def clustering(subject, size, second):
 
     def regrained(latent, random):
         other = random.standard_normal(latent.shape, np.float32)
-        other = around(other, 6) * 21 if second else other
+        other = ndimage.gaussian_filter(other, 6, mode="wrap", axes=(-2, -1)) * 21 if second else other
         return np.sqrt(1 - size) * latent + np.sqrt(size) * other
 
     return subject.process(latent=regrained)

@@ -13,7 +13,7 @@ from spatialgan.plots.maps import sample_grid
 from spatialgan.plots.shading import Shading
 from spatialgan.plots.style import number
 from spatialgan.report import model
-from spatialgan.workflows.compare import assemble, mismatch_runs
+from spatialgan.workflows.arrangements import assemble, mismatch_runs
 
 ANSWERS = {
     "healthy": "The noise still matters: samples for the same place differ.",

@@ -17,7 +17,7 @@ from spatialgan.models.native import MODEL_NAME
 from spatialgan.plots import tables
 from spatialgan.report import several
 from spatialgan.report.templates import table
-from spatialgan.workflows import compare, jobs
+from spatialgan.workflows import arrangements, jobs
 from spatialgan.workflows.comparison import Comparison, Entry
 from spatialgan.workflows.triage import Triage
 
@@ -84,7 +84,9 @@ def live_triage_of(runs: list[Run]) -> results.LiveTriage:
 
 def new_comparison() -> None:
     with st.form("new comparison", border=False, enter_to_submit=False):
-        seeds = st.number_input("Seeds", 1, 20, compare.DEFAULT_SEEDS, help="With one, luck can pass for a difference.")
+        seeds = st.number_input(
+            "Seeds", 1, 20, arrangements.DEFAULT_SEEDS, help="With one, luck can pass for a difference."
+        )
         steps = st.number_input("Steps per run", 1, 100_000, DEFAULT_STEPS, 100)
         pressed = st.form_submit_button("Train the arrangements", type="primary")
     if pressed:
@@ -95,7 +97,7 @@ def new_comparison() -> None:
         address.choose(comparison=entry.key)
 
 
-def arrangements() -> None:
+def trained_arrangements() -> None:
     folders = here.made_here(here.catalogue.comparisons)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         key = address.read("comparison") if address.read("comparison") in folders else next(iter(folders), None)
@@ -119,13 +121,15 @@ def arrangements() -> None:
     job = Run(folder)
 
     def current() -> Comparison:
-        runs = compare.finished_runs(folder)
+        runs = arrangements.finished_runs(folder)
         if job.status().active:  # the job diagnoses each run itself
-            return compare.assemble(runs, results.cached_diagnoses([run.model_path for run in runs], dataset), dataset)
-        return compare.assemble(runs, Triage.of(live_triage_of(runs).so_far()).diagnoses, dataset)
+            return arrangements.assemble(
+                runs, results.cached_diagnoses([run.model_path for run in runs], dataset), dataset
+            )
+        return arrangements.assemble(runs, Triage.of(live_triage_of(runs).so_far()).diagnoses, dataset)
 
     def is_busy() -> bool:
-        return job.status().active or not live_triage_of(compare.finished_runs(folder)).done
+        return job.status().active or not live_triage_of(arrangements.finished_runs(folder)).done
 
     def fill() -> None:
         comparison = current()
@@ -150,7 +154,7 @@ def arrangements() -> None:
     widgets.keep_drawing(fill, busy, is_busy, 2.0 if job.status().active else 1.0)
 
 
-modes = {"Arrangements": arrangements, "My own pick": picked_models}
+modes = {"Arrangements": trained_arrangements, "My own pick": picked_models}
 # A built-in data set with no comparison of arrangements opens on its examples.
 shows_examples = here.on_demo and not here.made_here(here.catalogue.comparisons)
 first = "My own pick" if shows_examples else "Arrangements"

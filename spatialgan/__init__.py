@@ -19,7 +19,7 @@ _HOMES = {
     "assert_healthy": "workflows.triage",
     "audit": "generation.audit",
     "check": "diagnostics.data.readiness",
-    "compare": "workflows.compare",
+    "compare": "workflows.arrangements",
     "dataset_from_arrays": "data.arrays",
     "dataset_from_pairs": "data.arrays",
     "diagnose": "workflows.triage",
@@ -55,7 +55,7 @@ if TYPE_CHECKING:
     from spatialgan.models.loading import export as export
     from spatialgan.models.loading import load_model as load_model
     from spatialgan.report.document import write_report as write_report
-    from spatialgan.workflows.compare import compare as compare
+    from spatialgan.workflows.arrangements import compare as compare
     from spatialgan.workflows.correction import save_corrected as save_corrected
     from spatialgan.workflows.demo import example as example
     from spatialgan.workflows.executor import Workers as Workers

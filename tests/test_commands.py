@@ -10,7 +10,7 @@ import torch
 import spatialgan
 from benchmarks.pix2pix import PatchGan
 from spatialgan.workflows.comparison import Comparison, Entry
-from spatialgan.workflows.examination import Examination
+from spatialgan.workflows.diagnoser import Diagnoser
 from spatialgan.workflows.history import histories
 from tests.making import (
     TOWN_CARD,
@@ -90,11 +90,11 @@ def test_triage_of_a_folder(tmp_path, town, monkeypatch):
     # The results are cached by content: moving the files keeps them, and changing a card or the seed does not.
     moved = shutil.move(folder, tmp_path / "moved")
     paths = sorted(moved.glob("*_G.onnx"))
-    (history,) = histories([Examination(town).recall(path) for path in paths])
+    (history,) = histories([Diagnoser(town).recall(path) for path in paths])
     assert (history.keep.step, history.went_wrong.step) == (200, 300)
-    assert Examination(town, seed=1).recall(paths[0]) is None
+    assert Diagnoser(town, seed=1).recall(paths[0]) is None
     write_toml(paths[0].with_suffix(".toml"), **TOWN_CARD | {"output": {"kind": "value"}})
-    assert Examination(town).recall(paths[0]) is None
+    assert Diagnoser(town).recall(paths[0]) is None
 
 
 def test_compare(tmp_path):

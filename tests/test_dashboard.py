@@ -33,7 +33,7 @@ from spatialgan.plots.pictures import lightened
 from spatialgan.plots.shading import AMOUNT_COLOURS, Shading, colours_of, covariate_panel, legend_of
 from spatialgan.plots.style import BLUE, axis, by_level, level_axis, line
 from spatialgan.plots.training import losses_figure
-from spatialgan.workflows.examination import Examination
+from spatialgan.workflows.diagnoser import Diagnoser
 from tests.making import TOWN_CARD, TownProcess, export_town_process, wait_for, write_toml, write_town
 
 OPENINGS = {
@@ -108,7 +108,7 @@ QUIET_EXAMPLES = [
 @pytest.mark.parametrize(("source", "name"), QUIET_EXAMPLES)
 def test_each_quiet_example_leads_with_the_fault_that_it_was_made_with(source, name):
     app = finished("diagnosis", model=example_key(source, name))
-    root = Examination(spatialgan.load_dataset(source)).recall(spatialgan.example(name, source)).findings[0]
+    root = Diagnoser(spatialgan.load_dataset(source)).recall(spatialgan.example(name, source)).findings[0]
     assert root.kind == name and root.summary.startswith(app.title[0].value.replace("\\", ""))
     assert {"finding", "rank-histogram", "spectrum"} <= charts_of(app).keys()
     assert "Nothing to change" not in str([each.proto for kind in ("markdown", "html") for each in app.get(kind)])

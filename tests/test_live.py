@@ -9,7 +9,7 @@ import pytest
 
 from spatialgan.errors import DataError
 from spatialgan.workflows import executor, jobs
-from spatialgan.workflows.examination import Examination
+from spatialgan.workflows.diagnoser import Diagnoser
 from spatialgan.workflows.executor import Workers
 from spatialgan.workflows.live import Live
 from tests.making import wait_for
@@ -65,4 +65,4 @@ def test_models_are_diagnosed_ahead_into_this_workspace_at_low_priority(town, ex
     child = psutil.Process(jobs.diagnose_ahead([examples["flat"].parent], "demo"))
     assert child.nice() > psutil.Process().nice() and os.getsid(child.pid) != os.getsid(0)
     wait_for(lambda: not child.is_running())
-    assert Examination(town).recall(examples["flat"]).verdict == "flat"
+    assert Diagnoser(town).recall(examples["flat"]).verdict == "flat"

@@ -27,7 +27,7 @@ from spatialgan.models.sampler import Sampler
 from spatialgan.parsing import read_toml
 from spatialgan.records import Progress
 from spatialgan.workflows import demo, jobs
-from spatialgan.workflows.examination import Examination, PassedOver
+from spatialgan.workflows.diagnoser import Diagnoser, PassedOver
 from spatialgan.workflows.guessing import fitted_model
 from spatialgan.workflows.live import Live
 from spatialgan.workflows.monitor import is_saved_diagnosis, saved_diagnosis
@@ -127,9 +127,9 @@ def sandbox_of(path: Path, _: Stamp) -> Sandbox:
     return Sandbox(path, factory())
 
 
-def _examination(dataset: Dataset, paths: Sequence[Path]) -> Examination:
+def _diagnoser(dataset: Dataset, paths: Sequence[Path]) -> Diagnoser:
     confined, samples = any(map(is_upload, paths)), any(map(is_samples, paths))
-    return Examination(dataset, factory=factory(), confined=confined, samples=samples)
+    return Diagnoser(dataset, factory=factory(), confined=confined, samples=samples)
 
 
 def live_diagnosis(path: Path, dataset: Dataset) -> LiveDiagnosis:
@@ -138,13 +138,13 @@ def live_diagnosis(path: Path, dataset: Dataset) -> LiveDiagnosis:
 
 @lru_cache(maxsize=64)
 def _live_diagnosis(path: Path, dataset: Dataset, _: Stamp) -> LiveDiagnosis:
-    examination = _examination(dataset, [path])
+    diagnoser = _diagnoser(dataset, [path])
 
     def work(publish: Callable[[Conditioning | Diagnosis], None], progress: Progress) -> None:
-        key = examination.key(path)
-        if not (result := examination.settled(path)):
-            result = examination.measure(path, progress, lambda path: sampler_of(path, dataset), publish)
-            examination.remember(path, key, result)
+        key = diagnoser.key(path)
+        if not (result := diagnoser.settled(path)):
+            result = diagnoser.measure(path, progress, lambda path: sampler_of(path, dataset), publish)
+            diagnoser.remember(path, key, result)
         if isinstance(result, PassedOver):
             raise NotAGeneratorError(result.reason)
         publish(result)
@@ -193,7 +193,7 @@ def readiness_of(dataset: Dataset) -> Readiness:
 
 
 def cached_diagnoses(paths: Sequence[Path], dataset: Dataset) -> list[Diagnosis]:
-    return list(filter(None, map(_examination(dataset, paths).recall, paths)))
+    return list(filter(None, map(_diagnoser(dataset, paths).recall, paths)))
 
 
 def live_triage(paths: Sequence[Path], dataset: Dataset) -> LiveTriage:
@@ -204,7 +204,7 @@ def live_triage(paths: Sequence[Path], dataset: Dataset) -> LiveTriage:
 @lru_cache(maxsize=16)
 def _live_triage(paths: tuple[Path, ...], dataset: Dataset, _: tuple[Stamp, ...]) -> LiveTriage:
     def work(publish: Callable[[Diagnosis | PassedOver], None], progress: Progress) -> None:
-        for result in _examination(dataset, paths).each(paths, progress=progress):
+        for result in _diagnoser(dataset, paths).each(paths, progress=progress):
             publish(result)
 
     live = Live(work, FOLDER_TURNS)

@@ -112,6 +112,7 @@ class Finding(Result):
     repair: float | None = Field(default=None, exclude=True)  # the squared error that undoing it would remove
     symptom: bool = Field(default=False, exclude=True)  # it lacks the signature that it has as a cause
     of_surroundings: bool = Field(default=False, exclude=True)  # a missed effect that blur would also bring about
+    ahead_of: tuple[str, ...] = Field(default=(), exclude=True)  # kinds that usually lead, but here follow from it
     open_question: bool = Field(default=False, exclude=True)  # it may be a large fault, so the model is not healthy
 
     def __repr__(self) -> str:

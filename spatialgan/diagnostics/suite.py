@@ -162,10 +162,12 @@ def ranked(findings: Sequence[Finding], thresholds: Thresholds, mended: Sequence
 
     faults.sort(key=lambda fault: (fault.symptom, KINDS.index(fault.kind)))
     # Of the faults in the mean, the first whose undoing would mend most of it takes the lead.
-    in_mean = [fault for fault in faults if fault.repair is not None and not fault.symptom]
+    in_mean = [fault for fault in faults if fault.repair is not None]
     if lead := next(filter(is_enough, in_mean), None):
         first = faults.index(in_mean[0])
         faults.insert(first, faults.pop(faults.index(lead)))
+    if cause := next((fault for fault in faults if faults[0].kind in fault.ahead_of), None):
+        faults.insert(0, faults.pop(faults.index(cause)))
     groups: list[list[Finding]] = []
     for fault in faults:
         group = next((each for each in groups if each[0].kind == fault.kind or _explains(each[0], fault, mended)), None)
@@ -181,4 +183,4 @@ def ranked(findings: Sequence[Finding], thresholds: Thresholds, mended: Sequence
 
 
 def _explains(cause: Finding, fault: Finding, mended: Sequence[str]) -> bool:
-    return fault.kind in (mended if cause.kind == "data-path" else EXPLAINS[cause.kind])
+    return fault.kind in (mended if cause.kind == "data-path" else (*EXPLAINS[cause.kind], *cause.ahead_of))

@@ -27,6 +27,11 @@ class Estimate:
     def scaled(self, factor: float) -> "Estimate":
         return Estimate(self.value * factor, self.error * abs(factor), self.freedom)
 
+    def allowing_for(self, by_member: np.ndarray) -> "Estimate":
+        """Blocks cannot show a rare clump that the data happens to lack, but the statistic of each member can."""
+        spread = by_member.std(0, ddof=1) * np.sqrt(1 + 1 / len(by_member)) if len(by_member) > 1 else 0
+        return replace(self, error=np.clip(spread, self.error, 2 * self.error))
+
     def reach(self, level: float) -> np.ndarray:
         return special.stdtrit(self.freedom, (1 + level) / 2) * self.error
 
@@ -72,6 +77,11 @@ class Blocks:
         """(cells,) terms to (terms, groups, blocks)."""
         within = replace(self, numbers=groups.astype(int) * self.count + self.numbers, count=count * self.count)
         return within.sums(*terms).reshape(len(terms), count, self.count)
+
+    def improvement(self, saved: np.ndarray) -> "Estimate":
+        """The mean signed root of what each block saves, so that one wild block cannot hide a gain everywhere."""
+        sums, cells = self.sums(saved, 1.0)
+        return self.jackknife(ratio, np.stack([np.sign(sums) * np.sqrt(np.abs(sums)), cells > 0]))
 
     def jackknife(self, statistic: Callable[..., np.ndarray], sums: np.ndarray) -> Estimate:
         """`statistic` takes each term's totals, with one more axis last, and keeps that axis."""

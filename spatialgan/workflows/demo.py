@@ -126,7 +126,7 @@ def example_runs() -> dict[str, Run]:
 
 def rebuild_demo(names: Collection[str] = (), folder: Path = FOLDER, progress: Progress = no_progress) -> None:
     """Train the shipped models again, or those with these names. The old ones stay until all the new ones are done."""
-    from spatialgan.workflows.compare import compare
+    from spatialgan.workflows.arrangements import compare
 
     fresh = folder.with_name(f".{folder.name}-rebuilding")
     shutil.rmtree(fresh, ignore_errors=True)

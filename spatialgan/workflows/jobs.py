@@ -133,7 +133,7 @@ def _work(run: Run) -> None:
         dataset = load_dataset(request["dataset"], request["confined"])
         quota = Quota.model_validate(request["quota"])
         if "compare" in request:
-            from spatialgan.workflows.compare import compare
+            from spatialgan.workflows.arrangements import compare
 
             compare(
                 dataset,

@@ -16,7 +16,7 @@ from spatialgan.models.loading import (
     model_file,
 )
 from spatialgan.records import Progress, Result, no_progress
-from spatialgan.workflows.examination import Examination, PassedOver
+from spatialgan.workflows.diagnoser import Diagnoser, PassedOver
 from spatialgan.workflows.executor import Workers
 from spatialgan.workflows.guessing import diagnose_fitted, fitted_model
 from spatialgan.workflows.history import model_names
@@ -110,8 +110,8 @@ def triage(
     if card:
         load_card(card)
     card = Path(card).absolute() if isinstance(card, str | Path) else card
-    examination = Examination(load_dataset(dataset), card, factory, seed, thresholds, samples=ensemble, cached=cache)
-    return Triage.of(list(examination.each(paths, workers, progress)))
+    diagnoser = Diagnoser(load_dataset(dataset), card, factory, seed, thresholds, samples=ensemble, cached=cache)
+    return Triage.of(list(diagnoser.each(paths, workers, progress)))
 
 
 def diagnose(

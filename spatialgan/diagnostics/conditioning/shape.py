@@ -191,9 +191,10 @@ def shape_findings(ensemble: Ensemble, conditioning: Conditioning) -> list[Findi
                     generated=Series(name="generated, at the observed overall level", values=tuple(levelled)),
                     reference=Series(name="observed", values=observed.mean, low=observed.low, high=observed.high),
                 ),
-                # Without noise, the likeliest class takes every cell.
-                symptom=kind == "exaggerated" and not band.target.ordered and conditioning.noise.shape == "collapsed",
                 repair=band.stretch_repair(1 if kind == "weak" else -1),
             )
         )
-    return [*findings, conditioning.noise.finding]
+    noise, target = conditioning.noise.finding, ensemble.dataset.target
+    if target and not target.ordered:  # without noise, the likeliest class takes every cell
+        noise = noise.model_copy(update={"ahead_of": ("weak", "exaggerated", "missed-effect")})
+    return [*findings, noise]

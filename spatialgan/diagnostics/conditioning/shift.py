@@ -75,11 +75,15 @@ def _in_space(band: Band) -> Finding:
     if band.ensemble.members > 1:  # a direction with the residual's own noise would be biased where weights differ
         directions[1] = one_way(band.levelled(band.rate_maps[::2].mean(0, dtype=float)))
     residual = data.observed - band.levelled(band.halves[1])
-    tests = (band.slopes(values, directions[[at]], data.gains) for at, values in enumerate((band.residual, residual)))
-    tries = (4 * reach, reach**2 * 2)
-    if all(
-        band.judge(test, 1e-9, count, two_sided=False)[0] != "fault" for test, count in zip(tests, tries, strict=True)
-    ):
+    closer = data.precision * (np.square(band.residual) - np.square(data.observed - back[offset]))
+    # An offset that the baseline gave was chosen without a look at the data.
+    tries = 8 if offset == against_baseline else 4 * reach**2
+    tests = [
+        band.slopes(band.residual, directions[:1], data.gains),
+        band.slopes(residual, directions[1:], data.gains),
+        band.blocks.improvement(closer),
+    ]
+    if all(band.judge(test, 1e-9, tries, two_sided=False)[0] != "fault" for test in tests):
         return sound
     rest = band.slopes(data.observed - back[offset], directions[:1], data.gains)[0]
     distance = float(np.hypot(*offset))

@@ -19,7 +19,6 @@ from spatialgan.errors import ModelError
 from spatialgan.models.card import Card
 from spatialgan.records import Progress, Result, part_of
 from spatialgan.stats.arithmetic import ratio
-from spatialgan.stats.resampling import Estimate
 
 CONFIRMED = 3  # how many cards get a whole diagnosis at most
 NOISE_CHANGE = 1.5
@@ -99,13 +98,6 @@ def _same_mean(
     return candidates
 
 
-def _saved(check: Comparison, before: Misfit, after: Misfit) -> Estimate:
-    """A signed root keeps one wild block from hiding an improvement everywhere."""
-    blocks = check.evaluation.blocks
-    saved, cells = blocks.sums(before.errors - after.errors, 1.0)
-    return blocks.jackknife(ratio, np.stack([np.sign(saved) * np.sqrt(np.abs(saved)), cells > 0]))
-
-
 def find_fix(ensemble: Ensemble, assessment: Assessment, progress: Progress) -> Outcome:
     sampler, evaluation, thresholds = ensemble.sampler, ensemble.evaluation, ensemble.thresholds
     if sampler is None:
@@ -176,7 +168,10 @@ def _confirm(
     except ModelError:
         return None
     after = check.misfit(drawn.rates)
-    is_clear = judge(_saved(check, before, after), 1e-12, thresholds, two_sided=False)[0] == "fault"
+    is_clear = (
+        judge(check.evaluation.blocks.improvement(before.errors - after.errors), 1e-12, thresholds, two_sided=False)[0]
+        == "fault"
+    )
     is_mended = (
         before.spill > 2 * after.spill + thresholds.fix_least_gain
         or abs(before.level) > abs(after.level) + 2 * thresholds.total_tolerance
@@ -194,6 +189,13 @@ def _confirm(
     )
     # A stretch that leaves the mean wrong has only propped the model up.
     is_stuck |= _is_scaled(candidate) and any(fault.repair is not None for fault in corrected.faults)
+    # Some change among many will prop up a model that is only a little off, but will not make it fit closely.
+    was_lost = assessment.conditioning.condition_shape in ("inverted", "unrelated", "flat")
+    is_stuck |= (
+        bool(left)
+        and not was_lost
+        and (after.shortfall > thresholds.close_fix_shortfall or before.score - after.score < thresholds.fix_shortfall)
+    )
     return None if is_stuck else (corrected, after)
 
 

@@ -114,7 +114,8 @@ def find_moved_copies(band: Band) -> Finding:
             # A smooth model's edges match many places, but none better than their own or one beside it.
             honest = library.match_near(patch, here)
             matches.append(match)
-            usual = max(*own[side], honest, thresholds.copy_correlation)
+            # Without noise of its own, it also matches them better than the data's patches match each other.
+            usual = max(max(own[side]) ** (0.5 if honest > min(own[side]) else 1), honest, thresholds.copy_correlation)
             copied.append(
                 match > min(usual + thresholds.copy_margin, max((1 + usual) / 2, 1 - thresholds.copy_distance**2 / 2))
             )

@@ -77,6 +77,8 @@ def _capped(band: Band, samples: np.ndarray) -> Finding | None:
             generated=Series(name="generated", values=tuple(np.mean(samples[0] > level) for level in levels)),
             reference=Series(name="observed", values=tuple(np.mean(observed > level) for level in levels)),
         ),
+        # With no noise, the highest class's mean only looks like a cap.
+        ahead_of=("weak",) * bool(np.ptp(samples, axis=0).mean() > thresholds.faint_noise * band.data.typical),
     )
 
 
@@ -126,6 +128,7 @@ def find_wrong_histogram(band: Band) -> Finding | None:
         return (special.expit(odds) * (1 + 2 * thresholds.histogram_floor) - thresholds.histogram_floor).clip(0, 1)
 
     off = blocks.jackknife(lambda made, seen: log_odds(made) - log_odds(seen), sums)
+    off = off.allowing_for(log_odds(np.sum(counts[1:], -1).T[::-1].cumsum(0)[::-1]).T)
     severity, worst = band.judge(off, thresholds.histogram_tolerance)
     generated, observed = (log_odds(each.sum(-1)) for each in sums)
     ties = _ties(samples, band.data.observed)

@@ -65,7 +65,8 @@ def find_wrong_total(band: Band) -> Finding:
     totals = band.blocks.mean(band.evaluation.flat(band.sample_maps))
     spread = totals.std(ddof=1) if len(totals) > 1 else 0.0
     gap = Estimate(band.own_level - data.mean, np.hypot(chance.error, spread), chance.freedom)
-    is_clear = any(band.judge(each, 1e-30, 2)[0] == "fault" for each in (bias, gap))
+    tested = bias.allowing_for(target.bias(totals, data.mean, data.typical))
+    is_clear = any(band.judge(each, 1e-30, 2)[0] == "fault" for each in (tested, gap))
     severity = severity_of(is_clear, abs(bias.value), tolerance, thresholds)
     words, shown = target.bias_in_units(0.0, data.typical)[1], bias
     if bias.value < 0 and not target.proportional:

@@ -38,7 +38,7 @@ class PassedOver(Result):
 
 
 @dataclass(frozen=True)
-class Examination:
+class Diagnoser:
     """All that a diagnosis depends on, besides the model's file."""
 
     dataset: Dataset

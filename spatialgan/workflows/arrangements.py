@@ -15,7 +15,7 @@ from spatialgan.models.loading import load_model
 from spatialgan.records import Progress, no_progress
 from spatialgan.workflows.cache import remember
 from spatialgan.workflows.comparison import ARRANGEMENTS, SWEEP, UNCONDITIONAL, Comparison, Entry
-from spatialgan.workflows.examination import Examination
+from spatialgan.workflows.diagnoser import Diagnoser
 from spatialgan.workflows.executor import Workers, shared
 from spatialgan.workflows.filtering import Filtering, measure_filtering
 
@@ -80,11 +80,11 @@ def mismatch_runs(folder: Path) -> list[Run]:
     return [run for run, chosen in settings.items() if chosen.arrangement == "projection" and chosen.seed == 0]
 
 
-def _train_and_diagnose(examination: Examination, folder: Path, settings: dict[str, Any]) -> Diagnosis | None:
+def _train_and_diagnose(diagnoser: Diagnoser, folder: Path, settings: dict[str, Any]) -> Diagnosis | None:
     from spatialgan.gan.loop import train
 
-    run = train(shared(examination.dataset), folder, resume=Run(folder).exists, **settings)
-    result = examination.recall(run.model_path) or examination.measure(run.model_path)
+    run = train(shared(diagnoser.dataset), folder, resume=Run(folder).exists, **settings)
+    result = diagnoser.recall(run.model_path) or diagnoser.measure(run.model_path)
     return result if isinstance(result, Diagnosis) else None
 
 
@@ -111,13 +111,13 @@ def compare(
         wanted = TrainSettings.checked(**settings)
         if run.exists and run.plan().settings != wanted:
             raise RunError(f"{out} holds a comparison with other settings; choose another folder.")
-    examination = Examination(data, cached=cache)
-    jobs = [(examination, run.folder, settings) for run, settings in zip(runs, planned.values(), strict=True)]
+    diagnoser = Diagnoser(data, cached=cache)
+    jobs = [(diagnoser, run.folder, settings) for run, settings in zip(runs, planned.values(), strict=True)]
     diagnoses = []
     progress(0.0, f"0 of {len(jobs)} runs")
     for done, (index, diagnosis) in enumerate(workers.run(_train_and_diagnose, jobs, seconds_each=steps / 100), 1):
         if diagnosis:
-            remember(examination.key(runs[index].model_path), diagnosis)
+            remember(diagnoser.key(runs[index].model_path), diagnosis)
             diagnoses.append(diagnosis)
         progress(done / len(jobs), f"{done} of {len(jobs)} runs")
     return assemble(runs, diagnoses, data)
