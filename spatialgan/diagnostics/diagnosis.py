@@ -67,6 +67,8 @@ class Diagnosis(Result):
         """The answer in plain words."""
         if self.guess and not self.guess.fits:
             return "It has no card, and none of the usual ones fits it."
+        if self.verdict == "inconclusive" and self.conditioning and self.conditioning.condition_shape == "healthy":
+            return "This model follows its condition, but the data leaves another question open."
         return self.faults[0].summary if self.faults else VERDICTS[self.verdict].finding
 
     @property

@@ -159,8 +159,21 @@ def judge(
     return severities[worst], worst
 
 
+def is_in_doubt(severity: Severity, deviation: Estimate, thresholds: Thresholds) -> bool:
+    """Whether a deviation that would matter is too likely to be passed over, though not clear."""
+    return severity == "undecided" and bool(abs(deviation.value) > deviation.reach(1 - thresholds.doubt_alpha))
+
+
 def worst_of(findings: Sequence[Finding]) -> Finding:
-    return min(findings, key=lambda finding: (SEVERITIES.index(finding.severity), -(finding.repair or 0)))
+    return min(
+        findings,
+        key=lambda each: (
+            not each.is_fault,
+            not each.open_question,
+            SEVERITIES.index(each.severity),
+            -(each.repair or 0),
+        ),
+    )
 
 
 def against(

@@ -272,7 +272,7 @@ def _for_doubt(conditioning: Conditioning, findings: list[Finding], thresholds: 
         )
     if open_question := next((finding for finding in findings if finding.open_question), None):
         return Advice(
-            cause=f"The {open_question.kind} is not settled. {open_question.summary}{known}",
+            cause=f"One check, {open_question.kind}, is not settled. {open_question.summary}{known}",
             remedy=open_question.remedy or "About 4 times as much data would halve its interval.",
         )
     has_ratio = conditioning.noise.ratio >= 0

@@ -166,8 +166,8 @@ def ranked(findings: Sequence[Finding], thresholds: Thresholds, mended: Sequence
     if lead := next(filter(is_enough, in_mean), None):
         first = faults.index(in_mean[0])
         faults.insert(first, faults.pop(faults.index(lead)))
-    if cause := next((fault for fault in faults if faults[0].kind in fault.ahead_of), None):
-        faults.insert(0, faults.pop(faults.index(cause)))
+    if root := next((fault for fault in faults if faults[0].kind in fault.ahead_of), None):
+        faults.insert(0, faults.pop(faults.index(root)))
     groups: list[list[Finding]] = []
     for fault in faults:
         group = next((each for each in groups if each[0].kind == fault.kind or _explains(each[0], fault, mended)), None)

@@ -9,6 +9,7 @@ class Thresholds(Settings):
     # Evidence
     interval: float = Field(default=0.95, gt=0, lt=1)
     check_alpha: float = Field(default=0.003, gt=0, lt=1)
+    doubt_alpha: float = 0.01
     note_share: float = 0.2
     block_counts: tuple[int, int] = (30, 400)
     block_correlation: float = 0.15
@@ -49,6 +50,7 @@ class Thresholds(Settings):
     step_improvement: float = 0.05
     blur_tolerance: float = 0.33
     missed_tolerance: float = 0.15
+    missed_floor: float = 0.09
     subgroup_tolerance: float = 0.7
     subgroup_share: float = 0.01
     normalised_tolerance: float = 0.3

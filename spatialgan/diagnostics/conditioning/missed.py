@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from spatialgan.diagnostics.ensemble import TEXTURE, Band, Diagnostic
-from spatialgan.diagnostics.findings import Chart, Finding, Image, Size, against, percent, worst_of
+from spatialgan.diagnostics.findings import Chart, Finding, Image, Size, against, is_in_doubt, percent, worst_of
 from spatialgan.diagnostics.trees import FEWEST_SCENES, features_of, folds_of, learned_error
 from spatialgan.stats.arithmetic import ratio, sums_by
 
@@ -59,9 +59,13 @@ def _foretold(band: Band, learned: np.ndarray, what: str | None = None) -> Findi
     # Each half was fitted on the other, so their errors go together.
     test = replace(test, error=test.error * np.sqrt(2))
     severity, _ = band.judge(test, thresholds.missed_tolerance, two_sided=False)
+    # The learners catch only part of an effect, so one that is surely near the tolerance is likely past it.
+    if severity == "note" and test[0].interval(thresholds.interval)[0] > thresholds.missed_floor:
+        severity = "fault"
+    in_doubt = is_in_doubt(severity, test[0], thresholds)
     measured, covariate = Size.of(test[0], UNIT, thresholds, lambda share: percent(share).clip(0)), None
     summary = "The covariates foretell nothing of the model's errors that matters."
-    if severity in ("fault", "note"):
+    if severity in ("fault", "note") or in_doubt:
         what, covariate = (what, None) if what else _where(band, error)
         summary = f"The model leaves out an effect of {what}, which puts its mean off by {measured.value:.0f}%."
     maps = band.evaluation.as_map(-error)
@@ -80,6 +84,7 @@ def _foretold(band: Band, learned: np.ndarray, what: str | None = None) -> Findi
         )
         if severity != "sound"
         else None,
+        open_question=in_doubt,
         of_surroundings=NEARBY in (what or ""),
         repair=band.repair(learned, *data.gains[1:]),
     )

@@ -6,7 +6,17 @@ import numpy as np
 from scipy import ndimage
 
 from spatialgan.diagnostics.ensemble import PLACEMENT, TEXTURE, Band, Diagnostic
-from spatialgan.diagnostics.findings import Chart, Finding, Series, Size, against, percent, skipped, worst_of
+from spatialgan.diagnostics.findings import (
+    Chart,
+    Finding,
+    Series,
+    Size,
+    against,
+    is_in_doubt,
+    percent,
+    skipped,
+    worst_of,
+)
 from spatialgan.stats.arithmetic import ratio, sums_by
 from spatialgan.stats.resampling import STRIDES
 
@@ -90,6 +100,7 @@ def _near_edge(band: Band, kind: str, rings: np.ndarray, edge: str, tolerance: f
         summary=f"The output is the same near {edge} as elsewhere." if severity == "sound" else differs,
         size=size,
         picture=_by_ring(band, rings, f"cells from {edge}", band.target.axis_title, band.mean, data.observed),
+        open_question=is_in_doubt(severity, excess[worst], thresholds),
         repair=band.repair(*directions) if severity == "fault" else None,
     )
 
@@ -194,6 +205,7 @@ def _normalised(band: Band, lattice: Lattice, tries: int) -> Finding:
             generated=Series(name="generated", values=tuple(generated[shown])),
             reference=Series(name="observed", values=tuple(observed[shown])),
         ),
+        open_question=is_in_doubt(severity, lost, thresholds),
         repair=band.repair(between),
     )
 
