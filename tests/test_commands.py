@@ -11,6 +11,7 @@ import spatialgan
 from benchmarks.pix2pix import PatchGan
 from spatialgan.workflows.comparison import Comparison, Entry
 from spatialgan.workflows.diagnoser import Diagnoser
+from spatialgan.workflows.exports import as_csv
 from spatialgan.workflows.history import histories
 from tests.making import (
     TOWN_CARD,
@@ -73,6 +74,11 @@ def test_a_bad_data_set_gets_one_sentence_and_status_2(tmp_path, fault, message)
 def test_help_loads_no_heavy_library():
     code = "import sys, spatialgan.cli; print(*{'torch', 'numpy', 'streamlit', 'pydantic'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.strip() == ""
+
+
+def test_a_signed_range_stays_as_it_is_and_a_formula_does_not():
+    table = pd.DataFrame({"class": ["-5 to 0", "-5+cmd|x", "-5 to 0+A1"]})
+    assert as_csv(table, header=False).splitlines() == ["-5 to 0", "'-5+cmd|x", "'-5 to 0+A1"]
 
 
 def test_triage_of_a_folder(tmp_path, town, monkeypatch):

@@ -89,16 +89,11 @@ class Diagnosis(Result):
         return self.training | {"step": self.step} | card | inputs | output
 
     @property
-    def merit(self) -> tuple[bool, bool, int, float]:
+    def merit(self) -> tuple[int, int, float]:
         """Sorts the best last: by faults, and then by skill. A wrong shape is worst, and consequences do not count."""
+        shape = list(VERDICTS).index("healthy" if self.shape == "inconclusive" else self.shape)
         causes = {fault.kind for fault in self.faults if not fault.explained_by}
-        skill = float(np.nan_to_num(self.scores.skill, nan=-np.inf))
-        return (
-            self.verdict != "broken",
-            self.shape in ("healthy", "inconclusive"),
-            -2 * len(causes) - (not self.ok),
-            skill,
-        )
+        return shape, -2 * len(causes) - (not self.ok), float(np.nan_to_num(self.scores.skill, nan=-np.inf))
 
     def __repr__(self) -> str:
         return f"<Diagnosis of {self.model}: {self.verdict}. {self.finding}>"

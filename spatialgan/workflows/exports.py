@@ -1,6 +1,7 @@
 """Results as tables and files that other programs read."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +11,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+SIGNED_RANGE = re.compile(r"[-+]\d[\d.]*( (to|or) [-+]?\d[\d.]*)?")  # a class such as "-5 to 0" is no formula
 
 
 def as_csv(table: "pd.DataFrame", header: bool = True) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def inert(value: Any) -> Any:
-        return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_STARTS) else value
+        could_run = isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_STARTS)
+        return f"'{value}" if could_run and not SIGNED_RANGE.fullmatch(value) else value
 
     text = {name: column.map(inert) for name, column in table.select_dtypes(exclude="number").items()}
     return str(table.assign(**text).rename(columns=inert).to_csv(index=False, header=header, lineterminator="\n"))
