@@ -30,10 +30,6 @@ class Sweep(Result):
     amplitude: float = NAN  # its movement over the baseline's
     log_amplitude: float = NAN  # on the scale of the link
 
-    def furthest_from(self, mean: float) -> str:
-        """The level that should change a place with this mean the most."""
-        return self.labels[np.abs(np.subtract(self.expected or self.generated, mean)).argmax()]
-
     def finding(self, covariate: str) -> str:
         """Between the two levels that differ most, in the order in which the curve meets them."""
         ends = sorted({int(np.argmin(self.generated)), int(np.argmax(self.generated))})
