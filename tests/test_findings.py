@@ -176,6 +176,12 @@ def test_a_diagnostic_that_raises_is_reported_and_is_no_pass(town, monkeypatch):
     assert "ZeroDivisionError" in diagnosis.advice.cause
 
 
+def test_a_search_for_a_fix_that_raises_is_no_pass(town, monkeypatch):
+    monkeypatch.setattr("spatialgan.diagnostics.diagnosis.find_fix", lambda *_: 1 / 0)
+    diagnosis = spatialgan.diagnose(TownProcess(), town, TOWN_CARD)
+    assert (diagnosis.verdict, "data-path" in diagnosis.advice.cause) == ("inconclusive", True)
+
+
 def test_a_time_budget_cuts_the_tiles_and_says_so(town, monkeypatch):
     clock, process = [0.0], TownProcess()
     monkeypatch.setattr("time.monotonic", lambda: clock[0])

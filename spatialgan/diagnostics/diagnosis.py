@@ -16,7 +16,7 @@ from spatialgan.diagnostics.findings import Finding, not_run
 from spatialgan.diagnostics.recipes import code_for
 from spatialgan.diagnostics.remedies import Advice, advise, advise_without_fault
 from spatialgan.diagnostics.scores import Scores, measure_scores
-from spatialgan.diagnostics.suite import CHECKS, assess, ranked
+from spatialgan.diagnostics.suite import CHECKS, assess, doubted, ranked
 from spatialgan.diagnostics.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from spatialgan.diagnostics.verdicts import VERDICTS, Shape, Verdict, labelled, verdict_of
 from spatialgan.errors import ModelError
@@ -146,11 +146,11 @@ def _diagnose(
 ) -> Diagnosis:
     sampler, thresholds = ensemble.sampler, ensemble.thresholds
     assessment = assess(ensemble, part_of(progress, 0.35, 0.75), on_shape)
-    conditioning = assessment.conditioning
     try:
         of_path, fix = find_fix(ensemble, assessment, part_of(progress, 0.75, 1))
     except Exception as error:  # the other findings stand without it
         of_path, fix = not_run("data-path", error), None
+    conditioning = doubted(assessment.conditioning, [of_path])
     mended = [fault.kind for fault in assessment.faults if fix and fault.kind not in fix.remaining]
     everything = ranked([of_path, *assessment.findings], thresholds, mended)
     wrong = [finding for finding in everything if finding.severity in ("fault", "note")]

@@ -133,9 +133,13 @@ def assess(
             findings.append(skipped(diagnostic.kind, "Another finding already says what is wrong."))
         else:
             findings += ask(diagnostic, unseen if diagnostic.held_out else ensemble)
-    if conditioning.shape == "healthy" and any(finding.open_question for finding in findings):
-        conditioning = conditioning.model_copy(update={"shape": "inconclusive"})
-    return Assessment(conditioning, ranked(findings, ensemble.thresholds), unseen)
+    return Assessment(doubted(conditioning, findings), ranked(findings, ensemble.thresholds), unseen)
+
+
+def doubted(conditioning: Conditioning, findings: Sequence[Finding]) -> Conditioning:
+    """No shape is healthy while a question is open."""
+    is_open = conditioning.shape == "healthy" and any(finding.open_question for finding in findings)
+    return conditioning.model_copy(update={"shape": "inconclusive"}) if is_open else conditioning
 
 
 def ranked(findings: Sequence[Finding], thresholds: Thresholds, mended: Sequence[str] = ()) -> list[Finding]:
