@@ -23,6 +23,7 @@ FAULTS = {
     "flat": BLIND + NOISY + "loss_G_L1 = 0",
     "weak": BLIND + NOISY + "loss_G_L1 = 0.04 * nn.functional.l1_loss(fake_B, real_B)",
     "collapsed": "",
+    "blurred": "",
     "tile-normalised": "norm_layer = nn.InstanceNorm2d",
     "checkerboard": NOISY + "loss_G_L1 = 0\nlr = 2e-4",
 }

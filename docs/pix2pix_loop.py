@@ -42,14 +42,23 @@ card = {
 norm_layer = nn.Identity
 padding_mode = "reflect"
 up_layer = lambda wide, narrow: nn.ConvTranspose2d(wide, narrow, 4, 2, 1)
+skip_layer = lambda wide, narrow: None
 
 
-def Generator(inputs, outputs):
-    def block(before, after, stride):
-        return nn.Conv2d(before, after, 3, stride, 1, padding_mode=padding_mode), norm_layer(after), nn.ReLU()
+def block(before, after, stride):
+    return nn.Conv2d(before, after, 3, stride, 1, padding_mode=padding_mode), norm_layer(after), nn.ReLU()
 
-    layers = *block(inputs, 16, 1), *block(16, 32, 2), nn.Dropout(0.1), *block(32, 32, 1)
-    return nn.Sequential(*layers, up_layer(32, outputs), nn.Tanh())
+
+class Generator(nn.Module):
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        self.first = nn.Sequential(*block(inputs, 16, 1))
+        self.rest = nn.Sequential(*block(16, 32, 2), nn.Dropout(0.1), *block(32, 32, 1), up_layer(32, outputs))
+        self.skip = skip_layer(16, outputs)
+
+    def forward(self, condition):
+        cells = self.first(condition)
+        return torch.tanh(self.rest(cells) + (self.skip(cells) if self.skip else 0))
 
 
 def Discriminator(inputs):
@@ -73,7 +82,7 @@ netG = Generator(input_nc, output_nc)
 netD = Discriminator(input_nc + output_nc)
 optimizer_G, optimizer_D = (torch.optim.Adam(net.parameters(), lr, (0.5, 0.999)) for net in (netG, netD))
 
-for _ in range(steps):
+for step in range(steps):
     real_A, real_B, forbidden = patches()
     fake_B = netG(real_A)
 

@@ -33,7 +33,19 @@ RECIPES: dict[str, tuple[str, ...]] = {
         'up_layer = lambda wide, narrow: nn.Sequential(nn.Upsample(scale_factor=2, mode="bilinear"), '
         'nn.Conv2d(wide, narrow, 3, padding=1, padding_mode="reflect"))',
     ),
+    "blurred": (
+        "skip_layer = lambda wide, narrow: nn.Conv2d(wide, narrow, 1)  # added to the output, from the first layer",
+    ),
     "tile-edges": ('padding_mode = "reflect"',),
+    "nodata-edges": (
+        "fake_B = netG(real_A * (nn.functional.interpolate(torch.rand(len(real_A), 1, 4, 4), real_A.shape[2:]) > 0.1))",
+    ),
+    "copying": (
+        "real_A, real_B, forbidden = (each.rot90(step, (2, 3)) for each in patches())  # unless direction matters",
+    ),
+    "coarse-mismatch": (
+        "loss_G += 100 * nn.functional.avg_pool2d(fake_B - real_B, 4).abs().mean()  # 4: the side of a coarse cell",
+    ),
     "forbidden": ("fake_B = mask_forbidden(netG(real_A), forbidden, empty=-1)  # when generating, too",),
     "missed-effect": (
         "patches = StratifiedPatches(classes)",
