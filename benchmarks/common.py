@@ -86,8 +86,8 @@ def memory_of(process):
     return total
 
 
-def measure(label, *arguments):
-    """Run a spatialgan command, and print and return its seconds and peak gigabytes."""
+def measure(label, *arguments, beside=()):
+    """Run a spatialgan command, and print and return its seconds and peak gigabytes, with the processes `beside` it."""
     with tempfile.TemporaryFile() as log:
         started, peak = time.perf_counter(), 0
         process = psutil.Popen([sys.executable, "-m", "spatialgan", *map(str, arguments)], stdout=log, stderr=log)
@@ -96,7 +96,7 @@ def measure(label, *arguments):
                 process.wait(0.25)
                 break
             except (psutil.TimeoutExpired, subprocess.TimeoutExpired):
-                peak = max(peak, memory_of(process))
+                peak = max(peak, sum(map(memory_of, (process, *beside))))
         seconds = time.perf_counter() - started
         if process.returncode not in (0, 1):
             log.seek(0)

@@ -1,5 +1,7 @@
 """The one place where jobs fan out: to local processes, or to a Dask cluster."""
 
+import ctypes
+import platform
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
@@ -17,10 +19,19 @@ from spatialgan.errors import RunError, first_line
 T = TypeVar("T")
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 # glibc would hand each window's arrays back to the system, and faulting them in again costs as much as the arithmetic.
-KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20)}
+MMAP_BYTES, TRIM_BYTES = 32 * 2**20, 128 * 2**20
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(MMAP_BYTES), "MALLOC_TRIM_THRESHOLD_": str(TRIM_BYTES)}
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 MOST_LOCAL_WORKERS = 8
 RESTARTS = 2
 STARTING_SECONDS = 3.0  # about what a worker spends on its imports and on reading the data
+
+
+def _keep_memory() -> None:
+    """The same for a process that already runs. Dask starts its workers with the opposite setting."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting, value in ((M_MMAP_THRESHOLD, MMAP_BYTES), (M_TRIM_THRESHOLD, TRIM_BYTES)):
+            ctypes.CDLL(None).mallopt(setting, value)
 
 
 @lru_cache(maxsize=2)
@@ -96,6 +107,7 @@ class Workers:
         except (OSError, ValueError) as error:
             raise RunError(f"There is no Dask scheduler at {self.scheduler}: {first_line(error)}.") from error
         with client:
+            client.run(_keep_memory, on_error="ignore")
             try:
                 yield client.get_executor(pure=False), max(1, sum(client.nthreads().values()))
             except KilledWorker as error:
