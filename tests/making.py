@@ -1,17 +1,22 @@
 """Files and small networks for the tests."""
 
+import io
 import subprocess
 import sys
 import time
 import warnings
+from contextlib import redirect_stderr, redirect_stdout
+from unittest import mock
 
 import numpy as np
+import pytest
 import rasterio
 import tomli_w
 import torch
 from affine import Affine
 from torch import nn
 
+from spatialgan import cli
 from spatialgan.data.arrays import dataset_from_arrays
 from spatialgan.data.town import HOUSES_PER_CELL, LEGEND, smooth_field, town
 
@@ -85,6 +90,14 @@ def made_counts(kind):
 def run_command(*arguments, **options):
     command = [sys.executable, "-m", "spatialgan", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, check=False, **options)
+
+
+def run_here(*arguments):
+    """`run_command` in this process, which has its imports behind it."""
+    out, err, command = io.StringIO(), io.StringIO(), ["spatialgan", *map(str, arguments)]
+    with mock.patch("sys.argv", command), redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as end:
+        cli.main()
+    return subprocess.CompletedProcess(command, end.value.code, out.getvalue(), err.getvalue())
 
 
 def wait_for(condition, seconds=90):

@@ -2,13 +2,17 @@ import json
 import shutil
 import subprocess
 import sys
+from collections import Counter
+from contextlib import chdir
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
 
 import spatialgan
 from benchmarks.pix2pix import PatchGan
+from spatialgan.workflows import arrangements
 from spatialgan.workflows.comparison import Comparison, Entry
 from spatialgan.workflows.diagnoser import Diagnoser
 from spatialgan.workflows.exports import as_csv
@@ -19,6 +23,7 @@ from tests.making import (
     north_up,
     read_raster,
     run_command,
+    run_here,
     write_raster,
     write_toml,
     write_town,
@@ -34,8 +39,8 @@ def test_train_check_diagnose_generate(tmp_path):
     checked = strict_json(run_command("check", data, "--json").stdout)
     assert checked == spatialgan.check(data).as_json()
     assert (checked["valid_cells"], checked["covariates"][0]["usable"]) == (256 * 256, True)
-    assert run_command("train", data, "--out", model.parent, "--steps", 220).returncode == 0
-    done = run_command("diagnose", model, "--data", data, "--json", "--seed", 7)
+    assert run_here("train", data, "--out", model.parent, "--steps", 220).returncode == 0
+    done = run_here("diagnose", model, "--data", data, "--json", "--seed", 7)
     (found,) = strict_json(done.stdout)
     assert (done.returncode, found["verdict"], found["failed_checks"], found["data_path_fix"]) == (
         0,
@@ -44,7 +49,7 @@ def test_train_check_diagnose_generate(tmp_path):
         None,
     )
     assert found == spatialgan.diagnose(spatialgan.load_model(model), data, seed=7).as_json()
-    assert run_command("generate", model, "--data", data, "--out", tmp_path / "s.tif", "--samples", 3).returncode == 0
+    assert run_here("generate", model, "--data", data, "--out", tmp_path / "s.tif", "--samples", 3).returncode == 0
     assert read_raster(tmp_path / "s.tif").shape == (3, 256, 256)
 
 
@@ -66,7 +71,7 @@ def test_a_bad_data_set_gets_one_sentence_and_status_2(tmp_path, fault, message)
         write_raster(
             tmp_path / "landuse.tif", read_raster(tmp_path / "landuse.tif"), north_up(50, (100_000, 4_000_000))
         )
-    done = run_command("check", data, "--json")
+    done = run_here("check", data, "--json")
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
     assert message in done.stderr
 
@@ -88,7 +93,8 @@ def test_triage_of_a_folder(tmp_path, town, monkeypatch):
         export_town_process(folder / f"{step}_net_G.onnx", use=use)
     (folder / "=1+1.onnx").write_bytes((folder / "100_net_G.onnx").read_bytes()[:300])
     torch.save(PatchGan(7, 4).state_dict(), folder / "300_net_D.pth")
-    done = run_command("diagnose", ".", "--data", "demo", "--json", "--csv", tmp_path / "t.csv", cwd=folder)
+    with chdir(folder):
+        done = run_here("diagnose", ".", "--data", "demo", "--json", "--csv", tmp_path / "t.csv", "--workers", 1)
     assert [row["verdict"] for row in strict_json(done.stdout)] == ["broken", "flat", "weak", "healthy"]
     assert (done.returncode, "300_net_D.pth is a discriminator" in done.stderr) == (1, True)
     assert pd.read_csv(tmp_path / "t.csv").model[0] == "'=1+1.onnx"
@@ -103,9 +109,13 @@ def test_triage_of_a_folder(tmp_path, town, monkeypatch):
     assert Diagnoser(town).recall(paths[0]) is None
 
 
-def test_compare(tmp_path):
-    arguments = ["compare", "demo", "--out", tmp_path / "c", "--seeds", 2, "--steps", 40, "--json"]
-    done = run_command(*arguments, "--report", tmp_path / "c.html")
+def test_compare(tmp_path, town, monkeypatch):
+    monkeypatch.setattr(arrangements, "SWEPT_WEIGHTS", (4.0,))
+    data, corner = write_town(tmp_path), np.s_[:, :128, :128]
+    for path in tmp_path.glob("*.tif"):
+        write_raster(path, read_raster(path)[corner], town.grid.transform)
+    arguments = ["compare", data, "--out", tmp_path / "c", "--workers", 1, "--seeds", 1, "--steps", 8, "--json"]
+    done = run_here(*arguments, "--report", tmp_path / "c.html")
     found = strict_json(done.stdout)
     entries = pd.DataFrame(
         {"group": entry["group"], **entry["diagnosis"]["training"], **entry["diagnosis"]} for entry in found["entries"]
@@ -114,14 +124,15 @@ def test_compare(tmp_path):
         entries.group.value_counts()[
             ["generator only", "concatenation", "projection", "projection + mismatch"]
         ].tolist()
-        == [2] * 4
+        == [1] * 4
     )
-    assert (set(entries.step), set(entries.paired_weight)) == ({40}, {0})
+    assert Counter(run.get("seed", 0) for run in arrangements.planned_runs(2, 8).values()) == {0: 6, 1: 4}
+    assert (set(entries.step), set(entries.paired_weight)) == ({8}, {0})
     assert entries[entries.group == "unconditional"].verdict.tolist() == ["flat"]
     acceptance = [each["acceptance"] for each in found["filtering"]["by_size"]]
     assert 0 < acceptance[0] < 1 and acceptance[-1] < acceptance[0]
     assert "Filtering an unconditional model" in (tmp_path / "c.html").read_text()
-    assert run_command(*arguments[:-2], 41).returncode == 2
+    assert run_here(*arguments[:-2], 9).returncode == 2
 
 
 def test_every_setting_that_differs_is_listed(town, examples):

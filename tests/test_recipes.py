@@ -18,7 +18,7 @@ from torch import nn
 import spatialgan
 from benchmarks.pix2pix import UNet
 from spatialgan.models.loading import load_card
-from tests.making import run_command
+from tests.making import run_here
 
 PAGE = (Path(__file__).parents[1] / "docs/recipes.md").read_text("utf-8")
 RECIPES = {section.split("\n")[0]: section for section in PAGE.split("\n## ")[1:]}
@@ -63,7 +63,7 @@ def follow(recipe, files_only=False):
         if language == "python" and not files_only:
             runpy.run_path(name)
         if language == "bash" and not files_only:
-            done = run_command(*shlex.split(text)[1:], "--json")
+            done = run_here(*shlex.split(text)[1:], "--json", "--workers", 1)
             assert done.returncode in (0, 1), done.stderr
             results.append(json.loads(done.stdout))
     return results
@@ -76,7 +76,7 @@ def fields(random, *shape, smoothness):
 
 def test_a_pix2pix_folder():
     random = np.random.default_rng(0)
-    classes = np.digitize(fields(random, 10, 64, 64, smoothness=5), [-0.5, 0.5])
+    classes = np.digitize(fields(random, 5, 64, 64, smoothness=5), [-0.5, 0.5])
     maps = np.array([[0, 80, 200], [20, 120, 60], [230, 60, 40]])[classes]
     views = np.array([[30, 50, 110], [60, 130, 50], [200, 190, 170]])[classes] + random.normal(0, 12, maps.shape)
     pairs = np.concatenate([maps, views.clip(0, 255)], 2).astype("uint8")
@@ -88,7 +88,7 @@ def test_a_pix2pix_folder():
     network.model.model[3] = nn.ConvTranspose2d(16, 3, 4, 2, 1)
     torch.save(network.state_dict(), "checkpoints/maps/100_net_G.pth")
     optimiser = torch.optim.Adam(network.parameters(), 1e-2)
-    for pair in (torch.tensor(pairs).movedim(-1, 1) / 127.5 - 1).repeat(16, 1, 1, 1).split(1):
+    for pair in (torch.tensor(pairs).movedim(-1, 1) / 127.5 - 1).repeat(28, 1, 1, 1).split(1):
         optimiser.zero_grad()
         (network(pair[..., :64]) - pair[..., 64:]).abs().mean().backward()
         optimiser.step()
