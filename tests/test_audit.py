@@ -10,7 +10,7 @@ from torch import nn
 import spatialgan
 from spatialgan.data.town import smooth_field
 from spatialgan.errors import OutputError
-from tests.making import north_up, read_raster, run_command, write_raster, write_town
+from tests.making import north_up, read_raster, run_here, write_raster, write_town
 
 SIDE = 128
 SEEN = (np.arange(SIDE)[:, None] // 16 + np.arange(SIDE) // 16 * 3) % 4 > 0
@@ -53,10 +53,23 @@ def test_the_true_process_discloses_nothing_and_a_part_copy_does(tmp_path, seed,
     assert results(tmp_path, dataset, np.where(copied, observed, samples))["membership"] == "fault"
 
 
-def test_large_cells_that_come_back_are_found_though_nothing_else_does(tmp_path):
+@pytest.mark.parametrize(("how_many", "leaking"), [(40, 4), (3, 4), (10, 1)])
+def test_large_cells_that_come_back_are_found_though_nothing_else_does(tmp_path, how_many, leaking):
     dataset, observed, samples = world(4)
-    leaky = np.where(SEEN & (observed > 70), (0.9 * observed).round(), samples)[:1]
-    assert results(tmp_path, dataset, leaky)["large-cells"] == "fault"
+    largest = SEEN & (observed >= np.sort(observed[SEEN])[-how_many])
+    samples[:leaking] = np.where(largest, (0.9 * observed).round(), samples[:leaking])
+    found = results(tmp_path, dataset, samples)
+    assert (found["large-cells"], found["membership"]) == ("fault", "sound")
+
+
+def test_skill_in_a_covariates_tail_is_no_disclosure_even_with_no_held_out_cells(tmp_path):
+    random = np.random.default_rng(7)
+    cause = random.normal(size=(SIDE, SIDE)).astype("float32")
+    observed, *samples = random.poisson(np.exp(1.5 * cause), (5, SIDE, SIDE)).astype("float32")
+    place = {"transform": north_up(), "crs": rasterio.CRS.from_epsg(32632)}
+    dataset = spatialgan.dataset_from_arrays({"cause": cause}, observed, **place)
+    audit = spatialgan.audit(write_raster(tmp_path / "samples.tif", np.stack(samples)), dataset)
+    assert "no disclosure was found, but membership was not tested" in audit.finding
 
 
 def test_large_cells_that_a_covariate_explains_are_no_disclosure(tmp_path):
@@ -96,13 +109,14 @@ def test_a_network_that_is_trained_to_memorise_is_caught(tmp_path):
 
 
 def test_the_command_audits_our_own_model_and_the_file_decides(examples, tmp_path):
-    file, out, points = write_town(tmp_path), tmp_path / "out.tif", tmp_path / "points.csv"
+    file, out, points = write_town(tmp_path / "town"), tmp_path / "houses.tif", tmp_path / "points.csv"
     file.write_text(file.read_text().replace('path = "houses.tif"', 'path = "houses.tif"\nlicence = "CC <b>BY</b>"'))
     options = ["--samples", 2, "--total", 30_000, "--points", points, "--report", tmp_path / "audit.html"]
-    done = run_command("generate", examples["healthy"], "--data", file, "--out", out, *options)
+    done = run_here("generate", examples["healthy"], "--data", file, "--out", out, *options)
     assert done.returncode == 0 and "neither test found disclosure" in done.stdout, done.stdout + done.stderr
     page = (tmp_path / "audit.html").read_text()
-    for wanted in ("30,000", "CC &lt;b&gt;BY", spatialgan.storage.file_hash(out), "none of this guarantees"):
+    hashes = map(spatialgan.storage.file_hash, (out, file, file.with_name(out.name)))
+    for wanted in ("30,000", "CC &lt;b&gt;BY", *hashes, "none of this guarantees"):
         assert wanted in page
 
     dataset, cells = spatialgan.load_dataset(file), read_raster(out)

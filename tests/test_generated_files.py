@@ -80,7 +80,8 @@ def test_a_stack_is_written_in_the_targets_names_order_and_units(tmp_path, order
     spatialgan.generate(unchanged, file, tmp_path / "out.nc", card=card, samples=2)
     with xr.open_dataset(tmp_path / "out.nc") as made, xr.open_dataset(tmp_path / "in.nc") as observed:
         assert (made.t2m.dims, made.t2m.units, made.sizes["member"]) == (("member", *order), "K", 2)
-        xr.testing.assert_allclose(made.t2m.isel(member=1, drop=True), observed.t2m)
+        xr.testing.assert_allclose(made.t2m.isel(member=1).reset_coords(drop=True), observed.t2m)
+        assert list(made.data_vars) == ["t2m"]
 
 
 def test_scenes_and_bands_get_their_own_layers_and_noise(tmp_path):

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyogrio
 import pytest
 import shapely
 from hypothesis import given
@@ -86,6 +87,84 @@ def test_totals_that_cannot_be_met_are_refused(coast, tmp_path, shapes, totals, 
     with pytest.raises(error, match=message):
         generated(coast, tmp_path, zones=write_zones(tmp_path / "zones.json", totals, shapes), zone_totals="people")
     assert [path.name for path in tmp_path.iterdir()] == ["zones.json"]
+
+
+def write_layer(path, shapes, layer="zones", **fields):
+    shapes, columns = shapely.to_wkb(on_grid(np.array(shapes))), [np.array(each) for each in fields.values()]
+    pyogrio.raw.write(path, shapes, columns, list(fields), layer=layer, crs="EPSG:32632", geometry_type="Unknown")
+    return path
+
+
+def sums_in(shapes, made):
+    counts = read_raster(made.path)[0]
+    return [counts[features.rasterize([shape], counts.shape) == 1].sum() for shape in shapes]
+
+
+WEST, EAST = shapely.box(0, 20, 30, 40), shapely.box(30, 20, 60, 40)
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        (["23.799", "850"], [23_799, 850]),
+        (["1,023,799", " 850 "], [1_023_799, 850]),
+        (["23 799", "850"], [23_799, 850]),
+        (["23,8", "850"], [24, 850]),
+        ([23.799, 850], [24, 850]),
+    ],
+)
+def test_totals_are_read_as_they_were_meant(coast, tmp_path, written, meant):
+    zones = write_zones(tmp_path / "zones.json", written, {"West": WEST, "East": EAST})
+    assert sums_in([WEST, EAST], generated(coast, tmp_path, zones=zones, zone_totals="people")) == meant
+
+
+def test_islands_crossed_rings_and_other_layers_leave_the_totals_right(coast, tmp_path):
+    bow = shapely.Polygon([(100, 20), (130.1, 40), (130.1, 20), (100, 40)])
+    clipped = shapely.GeometryCollection([EAST, shapely.LineString([(60, 30), (90, 30)])])
+    island = shapely.box(70, 35, 75, 40)
+    zones = write_layer(tmp_path / "zones.gpkg", [shapely.box(0, 0, 300, 40)], "outline", area=[1.2])
+    write_layer(zones, [WEST, clipped, bow, island], district=["W", "E", "B", "W"], people=[900, 70, 500, 900])
+    made = generated(coast, tmp_path, zones=zones, zone_totals="people")
+    assert sums_in([WEST | island, EAST, shapely.make_valid(bow)], made) == [900, 70, 500]
+    assert "parts of one zone: W" in " ".join(made.notes)
+    write_layer(zones, [WEST], "wards", people=[5])
+    with pytest.raises(DataError, match="several layers of polygons: zones, wards"):
+        generated(coast, tmp_path, zones=zones, zone_totals="people")
+
+
+def test_zones_that_follow_the_coast_or_overlap_a_little_hold_their_own_points_only(coast, tmp_path):
+    # A channel takes the centres of row 30, but too little of those cells to forbid them.
+    sea = np.zeros((400, 3000), "uint8")
+    sea[303:307] = 1
+    write_raster(tmp_path / "sea.tif", sea, north_up(10))
+    density = covariate("density", path=str(coast[0].with_name("density.tif")))
+    file = write_toml(tmp_path / "dataset.toml", covariates=[density], forbidden={"path": "sea.tif"})
+    shapes = [shape - shapely.box(0, 30.3, 300, 30.7) for shape in (shapely.box(0, 20, 30.8, 40), EAST)]
+    options = {"zones": write_layer(tmp_path / "zones.gpkg", shapes, people=[900, 700]), "zone_totals": "people"}
+    made = generated([file], tmp_path, points=tmp_path / "points.csv", **options)
+    points = pd.read_csv(made.points)
+    held = [shapely.contains_xy(on_grid(shape), points.x, points.y) for shape in shapes]
+    assert sums_in(shapes, made) == [each.sum() for each in held] == [900, 700]
+    assert not spatialgan.audit(made.path, file, points=made.points, **options).faults
+
+    points.loc[held[0].argmax(), ["x", "y"]] = north_up() @ (45, 25)
+    points.to_csv(made.points, index=False)
+    (fault,) = spatialgan.audit(made.path, file, points=made.points, **options).faults
+    assert "by 2, zone by zone" in fault.summary
+
+
+def test_a_total_is_met_over_all_bands(coast, tmp_path):
+    zones = write_zones(tmp_path / "zones.json", [4000], {"West": WEST})
+    made = spatialgan.generate(
+        lambda density: density * density.new_tensor([1, 3])[:, None, None],
+        coast[0],
+        tmp_path / "out.tif",
+        card=CARD,
+        zones=zones,
+        zone_totals="people",
+    )
+    first, second = read_raster(made.path)[:, 20:, :30].sum((1, 2))
+    assert first + second == 4000 and first == pytest.approx(1000, abs=10)
 
 
 @given(seed=st.integers(0, 1000), totals=st.lists(st.integers(0, 2**31 - 1), min_size=3, max_size=3))

@@ -167,7 +167,7 @@ def diagnose(
     scheduler: Scheduler = None,
 ) -> None:
     """Give one verdict per model, worst first."""
-    from spatialgan.cli import terminal
+    from spatialgan.cli import terminal, verdicts
     from spatialgan.storage import require_new, write_whole
     from spatialgan.workflows.exports import diagnoses_csv, diagnoses_json
     from spatialgan.workflows.history import histories
@@ -196,12 +196,12 @@ def diagnose(
         print(diagnoses_json(ranking.diagnoses))
     else:
         for each in ranking.diagnoses:
-            terminal.show_diagnosis(each, in_full=len(ranking.diagnoses) == 1)
+            verdicts.show_diagnosis(each, in_full=len(ranking.diagnoses) == 1)
         if len(ranking.diagnoses) > 1:
             terminal.say(ranking.finding)
         for history in histories(ranking.diagnoses):
             terminal.say(f"{history.run}: {history.finding}")
-    terminal.show_cards(ranking.diagnoses, with_evidence=as_json or len(ranking.diagnoses) > 1, offer=not save_card)
+    verdicts.show_cards(ranking.diagnoses, with_evidence=as_json or len(ranking.diagnoses) > 1, offer=not save_card)
     for each in (each for each in ranking.diagnoses if save_card and (each.guess or each.draft_card)):
         terminal.note(f"Saved {spatialgan.save_card(each, overwrite=overwrite)}.")
     if csv:

@@ -9,6 +9,7 @@ from spatialgan.diagnostics.diagnosis import Diagnosis
 from spatialgan.diagnostics.findings import Finding
 from spatialgan.diagnostics.held_out import training_of
 from spatialgan.diagnostics.novelty import describe_novelty
+from spatialgan.diagnostics.recipes import code_for
 from spatialgan.diagnostics.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from spatialgan.generation.disclosure import ATTACKS, disclosure_findings
 from spatialgan.generation.read_back import Reading, ZoneTotal, points_kept, rules_kept
@@ -42,6 +43,7 @@ class Audit(Result):
     credits: tuple[Credit, ...]
     hashes: dict[str, str]
     sampled: bool  # disclosure and the diagnosis looked at a sample of the cells
+    notes: tuple[str, ...] = ()  # on how it was generated, which the file cannot show
 
     @property
     def faults(self) -> list[Finding]:
@@ -54,8 +56,14 @@ class Audit(Result):
         """The answer in one plain sentence."""
         if self.faults:
             return f"Do not publish this file: it fails on {', '.join(check.kind for check in self.faults)}."
-        tested = all(check.severity == "sound" for check in self.checks if check.kind in ATTACKS)
-        disclosure = "neither test found disclosure" if tested else "the tests could not rule out disclosure"
+        attacks = [check for check in self.checks if check.kind in ATTACKS]
+        doubtful = [check.kind for check in attacks if check.severity not in ("sound", "skipped")]
+        untested = [check.kind for check in attacks if check.severity == "skipped"]
+        disclosure = "neither test found disclosure"
+        if doubtful or len(untested) == len(attacks):
+            disclosure = "the tests could not rule out disclosure"
+        elif untested:
+            disclosure = f"no disclosure was found, but {untested[0]} was not tested"
         faulty = dict.fromkeys(each.kind for each in self.diagnosis.faults) if self.diagnosis else ()
         return (
             f"The file keeps its rules, and {disclosure}."
@@ -89,8 +97,8 @@ def audit(
     progress(0.9, "Testing for disclosure")
     training = training_of(sampler) if sampler else None
     checks = [*disclosure_findings(saved, data, training, thresholds), *rules_kept(reading.counts, totals)]
-    checks += [points_kept(paths[0], data, reading.sums.sum((0, 2)))] if paths[0] else []
-    files = [path, *paths, *(sampler.files if sampler else ())]
+    checks += [points_kept(paths[0], reading)] if paths[0] else []
+    files = [path, *paths, Path(data.source) if data.source else None, *(sampler.files if sampler else ())]
     credits = [Credit(layer="target", source=data.target_credit[0], licence=data.target_credit[1])] * bool(data.bands)
     return Audit(
         file=path.name,
@@ -99,15 +107,31 @@ def audit(
         adds_up=adds_up,
         totals=totals,
         checks=tuple(checks),
-        diagnosis=diagnose_ensemble(path, data, seed=seed, thresholds=thresholds) if data.target else None,
+        diagnosis=_diagnosis(path, data, sampler, seed, thresholds) if data.target else None,
         novelty=_novelty(reading, data, sampler),
         credits=(
             *credits,
             *(Credit(layer=each.name, source=each.origin, licence=each.licence) for each in data.covariates),
         ),
-        hashes=dict(data.file_hashes) | {each.name: file_hash(each) for each in files if each and each.is_file()},
+        hashes=_hashes(data, [each for each in files if each and each.is_file()]),
         sampled=data.study.sampled,
     )
+
+
+def _diagnosis(path: Path, dataset: Dataset, sampler: Sampler | None, seed: int, thresholds: Thresholds) -> Diagnosis:
+    """Of the file alone. The model only decides whether lines for a pix2pix loop are of any use."""
+    diagnosis = diagnose_ensemble(path, dataset, seed=seed, thresholds=thresholds)
+    findings = (each.model_copy(update={"code": each.code and code_for(each, sampler)}) for each in diagnosis.findings)
+    return diagnosis.model_copy(update={"findings": tuple(findings)})
+
+
+def _hashes(dataset: Dataset, files: list[Path]) -> dict[str, str]:
+    """By name; by path where the name is taken, as by an output that is called after the target."""
+    hashes = dict(dataset.file_hashes)
+    for file in files:
+        digest = file_hash(file)
+        hashes[file.name if hashes.get(file.name, digest) == digest else str(file.absolute())] = digest
+    return hashes
 
 
 def _holds_amounts(dataset: Dataset, sampler: Sampler | None) -> bool:

@@ -6,6 +6,8 @@ against cells that the model cannot have memorised.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage, special, stats
@@ -24,8 +26,9 @@ VALUE_RANGES = 16
 COMMON = 0.3  # a value that this share of the cells hold, as 0 often is, gives nothing away
 BLOCKS, FEWEST_CELLS = 300, 50
 LARGE_CELLS, LARGE_SHARE, FEWEST_LARGE = 60, 0.02, 5
-LOOKALIKES, LEAST_CHANCE = 40, 0.005
-EXACT = 0.01  # of a large cell's excess over its surroundings
+LOOKALIKES, LEAST_CHANCE, RIDGE = 40, 0.005, 0.1
+CLOSE, EXACT = 0.03, 0.001  # of a large cell's excess over its surroundings
+TOPS = (LARGE_CELLS, 10, 3)  # the very largest are also counted apart, since a few would be lost among many
 CAUSE = "Likely the model memorised its training data, or a covariate was made from the target."
 REMEDY = "Do not publish this file. Stop training by a held-out score, and check where each covariate comes from."
 
@@ -134,16 +137,23 @@ def _blocks(places: np.ndarray) -> Blocks:
     return Blocks.of(size.keys(places), np.ones(places.shape[1]))
 
 
+class Returns(NamedTuple):
+    """One way of counting the large cells that come back."""
+
+    back: int
+    of: int
+    chance: float  # for one cell, with no memory
+    surprise: float  # the p-value
+    exact: bool
+    in_one_sample: bool
+
+
 def large_cells(cells: Cells) -> Finding:
     """Whether cells that stand far above their surroundings are in the samples, in place and at about their size."""
-    target, thresholds, mosaic = cells.dataset.target, cells.thresholds, cells.dataset.study.mosaic
+    target, thresholds = cells.dataset.target, cells.thresholds
     if not (target and target.ordered):
         return skipped("large-cells", "Classes have no size.")
-    observed, known = cells.observed, cells.where.astype(np.float32)
-    around, weight = (
-        ndimage.uniform_filter(each, 5) for each in (np.where(cells.where, mosaic.target[cells.band], 0), known)
-    )
-    excess = observed - ratio(25 * around[cells.where] - observed, (25 * weight[cells.where] - 1).round())
+    observed, excess = cells.observed, _excess(cells)
     exposed = np.ones(len(observed), bool) if cells.seen is None else cells.seen
     least = max(0, np.quantile(excess, 1 - LARGE_SHARE))
 
@@ -151,47 +161,101 @@ def large_cells(cells: Cells) -> Finding:
         candidates = np.flatnonzero(among & (excess > least))
         return candidates[np.argsort(-excess[candidates])[:LARGE_CELLS]]
 
-    def return_to(at: np.ndarray, large: np.ndarray, closeness: float = thresholds.spike_closeness) -> np.ndarray:
-        return (np.abs(cells.samples[:, at] - observed[large]) < closeness * excess[large]).mean(0) >= 0.5
+    def misses(values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        return np.abs(values - observed[wanted]) / excess[wanted]
 
     large, held_out = largest(exposed), largest(~exposed)
     if len(large) < FEWEST_LARGE:
         return skipped("large-cells", "Too few cells that the model saw stand out from their surroundings.")
-    back = int(return_to(large, large).sum())
-    chance = max(LEAST_CHANCE, float(np.mean([return_to(_lookalikes(cells, at), at).mean() for at in large])))
-    surprise = special.bdtrc(back - 1, len(large), chance) if back else 1.0
-    if controlled := len(held_out) >= FEWEST_LARGE:
-        again = int(return_to(held_out, held_out).sum())
-        chance = max(chance, again / len(held_out))
-        # Held-out cells are few, so they clear a model only by coming back themselves.
-        table = [[back, len(large) - back], [again, len(held_out) - again]]
-        surprise = max(surprise, stats.fisher_exact(table, alternative="greater").pvalue * (again > 1))
-    clear = surprise < thresholds.check_alpha and back > 2 * chance * len(large)
-    may_be_skill = not (controlled or target.adds_up or return_to(large, large, EXACT).sum() >= FEWEST_LARGE)
-    summary = (
-        f"{back} of the {len(large)} cells that stand out most from their surroundings come back in place, in half "
-        f"or more of the samples. Chance and skill would bring back about {chance * len(large):.1f}."
+    controlled = len(held_out) >= FEWEST_LARGE
+    alike = np.stack([_stand_ins(cells, at) for at in large], 1)
+    gaps = (
+        misses(cells.samples[:, large], large),
+        misses(alike, large[:, None, None]),
+        misses(cells.samples[:, held_out], held_out),
     )
-    low, high = percent(stats.binomtest(back, len(large)).proportion_ci(thresholds.interval))
-    size = Size(value=100 * back / len(large), low=low, high=high, unit="% of those cells")
+    ways = list(product(TOPS, (thresholds.spike_closeness, CLOSE, EXACT), (False, True)[: len(cells.samples)]))
+    counts = [_returns(*gaps, *way) for way in ways]
+    clear = [
+        each
+        for each in counts
+        if each.surprise * len(ways) < thresholds.check_alpha and each.back > 2 * each.chance * each.of
+    ]
+    beyond_skill = [each for each in clear if controlled or target.adds_up or each.exact]
+    shown = min(beyond_skill or clear, key=lambda each: each.surprise, default=counts[0])
+    summary = (
+        f"{shown.back} of the {shown.of} cells that stand out most from their surroundings come back in place"
+        f"{' and almost exactly' * shown.exact}, in {'one' if shown.in_one_sample else 'half or more'} of the samples. "
+        f"Chance and skill would bring back about {shown.chance * shown.of:.1f}."
+    )
+    low, high = percent(stats.binomtest(shown.back, shown.of).proportion_ci(thresholds.interval))
+    size = Size(value=100 * shown.back / shown.of, low=low, high=high, unit="% of those cells")
+    in_doubt = bool(clear and not beyond_skill)
     return Finding(
         kind="large-cells",
-        severity="sound" if not clear else "undecided" if may_be_skill else "fault",
-        summary=summary + " With no held-out cells, memory cannot be told from skill." * bool(clear and may_be_skill),
+        severity="fault" if beyond_skill else "undecided" if in_doubt else "sound",
+        summary=summary + " With no held-out cells, memory cannot be told from skill." * in_doubt,
         size=size,
-        picture=_chart("% of the large cells", "come back", size, 100 * chance),
+        picture=_chart("% of the large cells", "come back", size, 100 * shown.chance),
     )
 
 
-def _lookalikes(cells: Cells, at: int) -> np.ndarray:
-    """The other cells whose covariates are nearest to one cell's, from a thinned-out list of them."""
+def _excess(cells: Cells) -> np.ndarray:
+    """How far each cell lies above the mean of the 24 around it."""
+    values = np.where(cells.where, cells.dataset.study.mosaic.target[cells.band], 0)
+    around, weight = (ndimage.uniform_filter(each, 5)[cells.where] for each in (values, cells.where.astype(np.float32)))
+    return cells.observed - ratio(25 * around - cells.observed, (25 * weight - 1).round())
+
+
+def _returns(
+    own: np.ndarray, alike: np.ndarray, held_out: np.ndarray, top: int, closeness: float, in_one_sample: bool
+) -> Returns:
+    """From misses as shares of the excess, each (members, cells, ...) with the largest cell first."""
+
+    def hits(misses: np.ndarray, within: float = closeness) -> np.ndarray:
+        return misses < within if in_one_sample else (misses < within).mean(0, keepdims=True) >= 0.5
+
+    mine = hits(own[:, :top])
+    back, count = int(mine.sum(1).max()), mine.shape[1]
+    chance = max(LEAST_CHANCE, float(hits(alike[:, :top]).mean((0, 3)).max(1).mean()))
+    if closeness <= CLOSE:
+        # Skill alone hits the mark no more often than its near misses suggest.
+        chance = max(chance, float((hits(own, 10 * closeness) & ~hits(own)).mean()) / 4)
+    surprise = special.bdtrc(back - 1, count, chance) if back else 1.0
+    if held_out.shape[1] >= FEWEST_LARGE:
+        for control in (hits(held_out), hits(held_out[:, : max(top, FEWEST_LARGE)])):
+            again = round(control.sum(1).mean())
+            chance = max(chance, float(control.mean()))
+            # Held-out cells are few, so they clear a model only by coming back themselves.
+            if again > 1:
+                table = [[back, count - back], [again, control.shape[1] - again]]
+                surprise = max(surprise, stats.fisher_exact(table, alternative="greater").pvalue)
+    return Returns(back, count, chance, surprise * len(mine), closeness == EXACT, in_one_sample)
+
+
+def _stand_ins(cells: Cells, at: int) -> np.ndarray:
+    """(members, 3, cells): what a model with no memory might put in a cell, from the cells with like covariates.
+
+    A large cell is often more extreme than all of those. So their samples are given as they are, and also carried
+    along their trend with the covariates, on a linear and on a log scale.
+    """
     others = np.arange(0, cells.samples.shape[1], cells.samples.shape[1] // 50_000 + 1)
-    flat = np.flatnonzero(cells.where)
+    flat, slopes = np.flatnonzero(cells.where), []
     distance = 1e-6 * np.random.default_rng(at).random(len(others)) + np.where(others == at, np.inf, 0)
     for covariate, values in zip(cells.dataset.covariates, cells.dataset.study.mosaic.covariates, strict=True):
         gaps = values.ravel()[flat[others]] - values.ravel()[flat[at]]
-        distance += 4 * (gaps != 0) if covariate.categorical else np.square(gaps / (gaps.std() or 1))
-    return others[np.argsort(distance)[:LOOKALIKES]]
+        gaps = 2.0 * (gaps != 0) if covariate.categorical else gaps / (gaps.std() or 1)
+        distance += np.square(gaps)
+        slopes += [gaps] * (not covariate.categorical)
+    nearest = np.argsort(distance)[:LOOKALIKES]
+    samples = cells.samples[:, others[nearest]].astype(float)
+    away = np.reshape(slopes, (-1, len(others)))[:, nearest].T
+    spread = away - away.mean(0)
+    # The ridge keeps a covariate that hardly varies among them from throwing the trend far off.
+    trend = away @ np.linalg.solve(spread.T @ spread + RIDGE * np.eye(away.shape[1]), spread.T)
+    logs = np.log1p(samples.clip(0))
+    carried = np.expm1((logs - trend @ logs.mean(0)).clip(max=50))
+    return np.stack([samples, samples - trend @ samples.mean(0), carried], 1)
 
 
 def _chart(y_title: str, label: str, size: Size, chance: float) -> Chart:

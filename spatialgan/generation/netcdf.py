@@ -62,9 +62,9 @@ def netcdf_writer(path: Path, dataset: Dataset, output: Output) -> Iterator[Writ
                     chunksizes=[min(sizes[axis], SQUARE) if axis in ("row", "column") else 1 for axis in axes],
                     fill_value=output.nodata,
                 )
-                variable.setncatts(
-                    _attributes(dataset, output) | ({"grid_mapping": MAPPING} if MAPPING in frame else {})
-                )
+                # As a coordinate, the mapping leaves the samples as xarray's only variable.
+                located = dict.fromkeys(("grid_mapping", "coordinates"), MAPPING) if MAPPING in frame else {}
+                variable.setncatts(_attributes(dataset, output) | located)
             yield write
         except BaseException:
             with suppress(OSError, RuntimeError):
@@ -113,6 +113,8 @@ def _frame(dataset: Dataset, axes: dict[str, Coordinate]) -> xr.Dataset:
 
 def _attributes(dataset: Dataset, output: Output) -> dict[str, Any]:
     target, attributes = output.target, dict(dataset.layout.attributes)
+    if not attributes.keys() & {"long_name", "standard_name"}:
+        attributes["long_name"] = "generated samples"
     if target.units:
         attributes["units"] = target.units
     if isinstance(target, Categorical):

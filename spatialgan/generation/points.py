@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 INSET = 0.01  # of a cell, so that rounding never moves a point into the next one
 TRIES = (1, 2, 4, 16, 64, 512)  # places tried for each point that is still misplaced, round by round
-MOST_TRIED = 2**21  # at once
+LATTICES = (1, 4, 12)  # the sides of the fixed sets of places that are tried last
+MOST_TRIED = 2**20  # at once
 
 Test = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 """Given which points are meant and an x and y for each, says whether they may stand there."""
@@ -34,13 +35,10 @@ def points_writer(
     def write(window: Window, scene: int, members: np.ndarray) -> None:
         occupied = np.nonzero(members > 0)
         sample, band, rows, columns = (np.repeat(index, members[occupied]) for index in occupied)
-        tests: list[Test] = [lambda _, x, y: ~dataset.forbidden_at(x, y, scene)]
-        if zones:
-            homes = zones.of_cells(window)[rows, columns]
-            tests.append(lambda which, x, y: zones.hold(homes[which], x, y))
+        at_home = zones.test_for(window, rows, columns) if zones else None
         random = np.random.default_rng([seed, window.row, window.column, scene])
         grid = dataset.frame.at(scene)
-        x, y = scatter(window.row + rows, window.column + columns, grid, tests, random)
+        x, y = scatter(window.row + rows, window.column + columns, grid, _test(dataset, scene, at_home), random)
         x, y = reprojected(x, y, grid.crs, dataset.grid.crs)
         points = pd.DataFrame({"x": x, "y": y, "sample": sample + 1})
         if len(dataset.scenes) > 1:
@@ -54,28 +52,62 @@ def points_writer(
         yield write
 
 
-def scatter(
-    rows: np.ndarray, columns: np.ndarray, grid: Grid, tests: list[Test], random: np.random.Generator
-) -> np.ndarray:
-    """(2, points) coordinates, uniform over the part of each point's cell that passes the tests.
+def _test(dataset: Dataset, scene: int, at_home: Test | None) -> Test:
+    def may_stand(which: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        passed = at_home(which, x, y) if at_home else np.ones(len(x), bool)
+        passed[passed] = ~dataset.forbidden_at(x[passed], y[passed], scene)
+        return passed
 
-    Where no such part is hit, the last test is given up. What is then left goes to the centre, by which a cell is
-    judged against polygons. Coordinates are rounded before they are tested, so what is written is what passed.
-    """
-    decimals = int(np.ceil(4 - np.log10(abs(grid.transform.determinant) ** 0.5)))
-    places = np.round(grid.coordinates(rows + 0.5, columns + 0.5), decimals)
-    placed = np.zeros(len(rows), bool)
-    for kept in range(len(tests), 0, -1):
-        for tries in TRIES:
-            waiting = np.flatnonzero(~placed)
-            for start in range(0, len(waiting), MOST_TRIED // tries):
-                which = np.repeat(waiting[start : start + MOST_TRIED // tries], tries)
-                down, across = random.uniform(INSET, 1 - INSET, (2, len(which)))
-                tried = np.round(grid.coordinates(rows[which] + down, columns[which] + across), decimals)
-                passed = np.all([test(which, *tried) for test in tests[:kept]], 0)
-                settled, first = np.unique(which[passed], return_index=True)
-                places[:, settled], placed[settled] = tried[:, passed][:, first], True
-    return places
+    return may_stand
+
+
+class _Search:
+    """Looks for a place that passes a test in each of some cells, all of which start at their centres."""
+
+    def __init__(self, rows: np.ndarray, columns: np.ndarray, grid: Grid, test: Test) -> None:
+        self.rows, self.columns, self.grid, self.test = rows, columns, grid, test
+        self.places, self.found = self._at(rows + 0.5, columns + 0.5), np.zeros(len(rows), bool)
+
+    def _at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Rounded before they are tested, so that what is written is what passed."""
+        decimals = int(np.ceil(4 - np.log10(abs(self.grid.transform.determinant) ** 0.5)))
+        return np.round(self.grid.coordinates(rows, columns), decimals)
+
+    def attempt(self, tries: int, offsets: Callable[[int], np.ndarray]) -> None:
+        """`offsets` gives, for a number of cells, (2, cells x tries) places within them."""
+        waiting = np.flatnonzero(~self.found)
+        for start in range(0, len(waiting), MOST_TRIED // tries):
+            which = np.repeat(waiting[start : start + MOST_TRIED // tries], tries)
+            down, across = offsets(len(which) // tries)
+            tried = self._at(self.rows[which] + down, self.columns[which] + across)
+            passed = self.test(which, *tried)
+            settled, first = np.unique(which[passed], return_index=True)
+            self.places[:, settled], self.found[settled] = tried[:, passed][:, first], True
+
+    def at_random(self, tries: int, random: np.random.Generator) -> None:
+        self.attempt(tries, lambda cells: random.uniform(INSET, 1 - INSET, (2, cells * tries)))
+
+    def on_lattice(self, side: int) -> None:
+        lattice = (np.indices((side, side)).reshape(2, -1) + 0.5) / side
+        self.attempt(side**2, lambda cells: np.tile(lattice, cells))
+
+
+def has_room(rows: np.ndarray, columns: np.ndarray, dataset: Dataset, scene: int, at_home: Test) -> np.ndarray:
+    """Whether `scatter` is sure to find a place in each cell."""
+    search = _Search(rows, columns, dataset.frame.at(scene), _test(dataset, scene, at_home))
+    for side in LATTICES:
+        search.on_lattice(side)
+    return search.found
+
+
+def scatter(rows: np.ndarray, columns: np.ndarray, grid: Grid, test: Test, random: np.random.Generator) -> np.ndarray:
+    """(2, points) coordinates, uniform over the part of each point's cell that passes the test."""
+    search = _Search(rows, columns, grid, test)
+    for tries in TRIES:
+        search.at_random(tries, random)
+    for side in LATTICES:
+        search.on_lattice(side)
+    return search.places
 
 
 def _append(points: pd.DataFrame, path: Path, grid: Grid) -> None:

@@ -119,18 +119,30 @@ def _point_parts(path: Path) -> Iterator[pd.DataFrame]:
         yield pd.DataFrame({"x": x, "y": y, **dict(zip(about["fields"], fields, strict=True))})
 
 
-def points_kept(path: Path, dataset: Dataset, wanted: np.ndarray) -> Finding:
-    """Against the forbidden layer at its own resolution, and against each sample's total."""
-    counted, trespassing, scenes = np.zeros(len(wanted)), 0, {label: at for at, label in enumerate(dataset.scenes)}
+def points_kept(path: Path, reading: Reading) -> Finding:
+    """Against the forbidden layer at its own resolution, and against the raster's total in each zone of each sample."""
+    dataset, zones, wanted = reading.dataset, reading.zones, reading.sums
+    counted, trespassing, scenes = np.zeros(wanted.shape), 0, {label: at for at, label in enumerate(dataset.scenes)}
+    strays = 0
+    # Only totals that are known bind the points to their zones.
+    binding = np.isfinite(np.append(np.nan, zones.totals if zones else []))
     for part in _point_parts(path):
-        counted += np.bincount(part["sample"].to_numpy(int) - 1, minlength=len(wanted))[: len(wanted)]
         for label, points in part.groupby("scene") if "scene" in part else [("", part)]:
-            trespassing += int(
-                dataset.forbidden_at(points.x.to_numpy(), points.y.to_numpy(), scenes.get(label, 0)).sum()
-            )
-    apart = int(np.abs(counted - wanted).sum())
+            x, y, scene = points.x.to_numpy(), points.y.to_numpy(), scenes.get(label, 0)
+            trespassing += int(dataset.forbidden_at(x, y, scene).sum())
+            sample = points["sample"].to_numpy(int) - 1
+            zone = zones.of_points(x, y) + 1 if zones and binding.any() else np.zeros(len(x), int)
+            belongs = (sample >= 0) & (sample < wanted.shape[1])
+            np.add.at(counted[scene], (sample[belongs], zone[belongs]), 1)
+            strays += int((~belongs).sum())
+    gaps = counted - wanted
+    apart = strays + int(np.abs(gaps[..., binding]).sum() + np.abs(gaps[..., ~binding].sum(-1)).sum())
+    where = ", zone by zone" * bool(binding.any())
     fault = (
-        f"{trespassing:,} points stand on forbidden ground, and their number differs from the raster's by {apart:,}."
+        f"{trespassing:,} points stand on forbidden ground, and their number differs from the raster's by "
+        f"{apart:,}{where}."
     )
-    sound = f"The {counted.sum():,.0f} points add up to the raster's totals, and none stands on forbidden ground."
+    sound = (
+        f"The {counted.sum():,.0f} points add up to the raster's totals{where}, and none stands on forbidden ground."
+    )
     return _rule("points", trespassing + apart, fault, sound)

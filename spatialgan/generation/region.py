@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,21 +14,24 @@ from spatialgan.data.targets import Categorical, Count, TargetKind
 from spatialgan.data.windows import Window
 from spatialgan.diagnostics.novelty import describe_novelty
 from spatialgan.errors import DataError
-from spatialgan.generation.audit import Audit
-from spatialgan.generation.audit import audit as audit_file
 from spatialgan.generation.files import Writer, scenes_share_place
 from spatialgan.generation.geotiff import geotiff_writer
 from spatialgan.generation.output import output_of
 from spatialgan.generation.request import Request
 from spatialgan.generation.sampling import SQUARE, Account, WindowJob
 from spatialgan.generation.totals import Tally, deal_out, listed
-from spatialgan.generation.zones import read_zones
-from spatialgan.models.loading import CardLike, ModelLike
+from spatialgan.models.loading import CardLike, ModelLike, load_model, model_file
+from spatialgan.models.native import is_native
 from spatialgan.models.sampler import Sampler
 from spatialgan.records import Progress, Result, no_progress
 from spatialgan.storage import remove_abandoned
 from spatialgan.workflows.executor import Workers
-from spatialgan.workflows.guessing import fitted_model, settled
+
+# Audits, zones and guessed cards are imported where they are used: together they would add a second to every run.
+if TYPE_CHECKING:
+    from spatialgan.generation.audit import Audit
+else:
+    Audit = Any
 
 WINDOW_VALUES = 2**22
 VALUES_A_SECOND = 25e6  # a guess: cells times input channels, with each sample counting as two more
@@ -97,10 +100,9 @@ def generate(
         audit=audit,
     )
     data = load_dataset(dataset)
-    sampler = fitted_model(model, data, card, factory)
+    sampler = _sampler(model, data, card, factory)
     request.require_new(overwrite, [*data.files, *sampler.files])
     sampler.require_fit(data)
-    sampler = settled(sampler, data)
     job = _job(request, sampler, data, factory)
     places = _places(job, sampler, window)
     cells = max(place.height * place.width for place, _ in places)
@@ -127,17 +129,34 @@ def generate(
                 write(*place, members)
         if not account.area:
             raise DataError("No cell of the region has data in every covariate; check that the files overlap.")
-    rules: dict[str, Any] = request.model_dump(include={"points", "total", "zones", "zone_totals", "seed"})
+    notes = [*_notes(sampler, job, account), *(job.zones.notes if job.zones else ()), *notes, *account.remarks]
     return Generation(
-        audit=audit_file(request.out, data, sampler, **rules, progress=progress) if audit else None,
+        audit=_audit(request, data, sampler, notes, progress) if audit else None,
         path=str(request.out),
         points=str(request.points) if request.points else None,
         bands=job.output.layer_names(data.scenes),
         totals=tuple(account.totals),
-        notes=(*_notes(sampler, job, account), *(job.zones.notes if job.zones else ()), *notes, *account.remarks),
+        notes=tuple(notes),
         kind=job.output.target.kind,
         cells=account.cells * len(job.output.target.bands),
     )
+
+
+def _sampler(model: ModelLike, dataset: Dataset, card: CardLike | None, factory: str | None) -> Sampler:
+    if isinstance(model, str | Path) and model_file(model).is_file() and is_native(model_file(model)):
+        return load_model(model, card)
+    from spatialgan.workflows.guessing import fitted_model
+
+    return fitted_model(model, dataset, card, factory)
+
+
+def _audit(request: Request, dataset: Dataset, sampler: Sampler, notes: list[str], progress: Progress) -> Audit:
+    from spatialgan.generation.audit import audit
+
+    rules: dict[str, Any] = request.model_dump(include={"points", "total", "zones", "zone_totals", "seed"})
+    made = audit(request.out, dataset, sampler, **rules, progress=progress)
+    said = {*made.novelty, *(made.diagnosis.assumptions if made.diagnosis else ())}
+    return made.model_copy(update={"notes": tuple(note for note in notes if note not in said)})
 
 
 def _job(request: Request, sampler: Sampler, dataset: Dataset, factory: str | None) -> WindowJob:
@@ -145,6 +164,8 @@ def _job(request: Request, sampler: Sampler, dataset: Dataset, factory: str | No
     request.require_suits(output.target)
     zones = None
     if request.zones:
+        from spatialgan.generation.zones import read_zones
+
         zones = read_zones(request.zones, request.zone_totals, dataset)
     rounds = not output.whole_numbers and bool(request.points or request.zone_totals)
     output = replace(
@@ -213,7 +234,7 @@ def _notes(sampler: Sampler, job: WindowJob, account: Account) -> list[str]:
         notes.append(
             f"The model's level depends on the tile: neighbouring tiles differ by about {step:.2g} on the cells that "
             "they share. Blending smooths those steps but cannot put the level right; train without per-tile "
-            "normalisation, such as instance norm."
+            "normalisation, such as instance norm, or batch norm on one tile."
         )
     tiled = not sampler.network.margin and any(np.greater(job.dataset.grid.whole[2:], sampler.card.shape))
     if tiled and isinstance(job.output.target, Categorical):

@@ -90,6 +90,11 @@ class _Canvas:
     def part(self, window: Window) -> Scene:
         return self.cells[..., *window.within(self.covered)]
 
+    def allowed(self, square: Window) -> np.ndarray:
+        """The cells that may hold something."""
+        allowed, zones = self.part(square).allowed, self.job.zones
+        return allowed & ~zones.closed(square, allowed, self.job.dataset, self.scene) if zones else allowed
+
     def seed(self, use: int, place: Window) -> list[int]:
         return [self.job.seed, use, self.scene, place.row, place.column]
 
@@ -139,7 +144,7 @@ class WindowJob:
     def add_up(self, window: Window, scene: int) -> dict[Window, Tally]:
         canvas, tallies = _Canvas(self, window, scene), {}
         for square in canvas.squares:
-            if (allowed := canvas.part(square).allowed).any():
+            if (allowed := canvas.allowed(square)).any():
                 tallies[square] = tally(*self._allowed_part(canvas.draw(square), square, allowed))
         return tallies
 
@@ -157,16 +162,17 @@ class WindowJob:
             written = here.allowed if isinstance(output.target, Categorical) else here.inside
             if not written.any():
                 continue
-            values = np.where(here.allowed, canvas.draw(square), np.float32(0))
-            if (shares or self.rounds) and here.allowed.any():
+            allowed = canvas.allowed(square)
+            values = np.where(allowed, canvas.draw(square), np.float32(0))
+            if (shares or self.rounds) and allowed.any():
                 random = np.random.default_rng(canvas.seed(ROUNDING, square))
-                amounts, zones = self._allowed_part(values, square, here.allowed)
+                amounts, zones = self._allowed_part(values, square, allowed)
                 if shares:
                     amounts = meet_shares(amounts, zones, shares[square], output.whole_numbers, random)
                 else:
                     amounts = rounded(amounts, random)
                 values = values.astype(float)
-                values[..., here.allowed] = amounts.reshape(*values.shape[:2], -1)
+                values[..., allowed] = amounts.reshape(*values.shape[:2], -1)
             account.totals += values.sum((1, 2, 3), float)
             account.cells += int(written.sum())
             if output.quantiles is not None:

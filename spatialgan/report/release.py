@@ -1,4 +1,4 @@
-"""The sections of a report on a file that is to be published. It holds no map and no observed cell."""
+"""The sections of a report on a file that is to be published. It holds no observed cell."""
 
 from collections.abc import Iterator
 
@@ -25,11 +25,13 @@ NOT_GUARANTEED = (
 )
 
 
-def _totals(audit: Audit) -> Iterator[Block]:
+def _totals(audit: Audit, scenes: int) -> Iterator[Block]:
     def shown(value: float | None) -> str:
         return "" if value is None else f"{value:,.0f}" if audit.adds_up and value >= 100 else f"{value:,.6g}"
 
     yield Heading(("Totals" if audit.adds_up else "Means") + " by zone" * (len(audit.totals) > 1))
+    if scenes > 1:
+        yield Paragraph(f"Each of the {scenes:,} scenes of each sample is counted on its own.")
     rows = (
         {"zone": each.name, "known": shown(each.known)}
         | {"lowest sample": shown(each.lowest), "average": shown(each.mean), "highest sample": shown(each.highest)}
@@ -46,7 +48,10 @@ def about_release(audit: Audit, dataset: Dataset, command: str | None) -> Iterat
         for each in audit.checks
     ]
     yield table(rows, explained=False)
-    yield from _totals(audit) if audit.totals else ()
+    if audit.notes:
+        yield Heading("How it was generated")
+        yield Bullets(audit.notes)
+    yield from _totals(audit, len(dataset.scenes)) if audit.totals else ()
     if audit.diagnosis:
         subject = Subject(audit.diagnosis, dataset)
         yield Heading("Disclosure")

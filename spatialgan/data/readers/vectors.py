@@ -1,10 +1,12 @@
 """GeoPackage, GeoJSON and shapefiles, each through a reader that cannot be pointed at other files."""
 
 import json
+import re
 import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -23,6 +25,7 @@ from spatialgan.errors import DataError, NoOverlapError, first_line
 from spatialgan.parsing import read_text, refuse_stand_in
 
 SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
+GEOPACKAGE_START = b"SQLite format 3\x00"
 SHAPEFILE_START = b"\x00\x00\x27\x0a"
 
 
@@ -31,12 +34,13 @@ class Features:
     geometries: np.ndarray
     fields: Table
     crs: CRS | None
+    numeric: frozenset[str] = frozenset()  # the fields that the file stores as numbers
 
 
 def read_features(path: Path, layer: str | None = None) -> Features:
     parts = list(read_feature_parts(path, layer))
     fields = Table(path.name, pd.concat([part.fields.cells for part in parts]))
-    return Features(np.concatenate([part.geometries for part in parts]), fields, parts[0].crs)
+    return Features(np.concatenate([part.geometries for part in parts]), fields, parts[0].crs, parts[0].numeric)
 
 
 def read_feature_parts(path: Path, layer: str | None = None) -> Iterator[Features]:
@@ -47,7 +51,7 @@ def read_feature_parts(path: Path, layer: str | None = None) -> Iterator[Feature
     try:
         match path.suffix.lower():
             case ".gpkg":
-                _require_start(path, b"SQLite format 3\x00", "GeoPackage")
+                _require_start(path, GEOPACKAGE_START, "GeoPackage")
                 yield from _read_layer(path, path.name, layer)
             case ".zip":
                 yield from _read_zipped_shapefile(path, layer)
@@ -58,6 +62,15 @@ def read_feature_parts(path: Path, layer: str | None = None) -> Iterator[Feature
                 yield _read_geojson(path)
     except (OSError, zipfile.BadZipFile, shapely.errors.ShapelyError, RuntimeError) as error:
         raise DataError(f"{path.name} cannot be read: {first_line(error)}.") from error
+
+
+def polygon_layers(path: Path) -> dict[str, list[str]]:
+    """The fields of each layer of a GeoPackage that may hold polygons. Empty for any other file."""
+    with suppress(OSError, RuntimeError, DataError):  # reading it will name the cause
+        _require_start(path, GEOPACKAGE_START, "GeoPackage")
+        names = [name for name, kind in pyogrio.list_layers(path) if kind and not re.search("Point|Line", kind)]
+        return {name: list(pyogrio.read_info(path, name)["fields"]) for name in names}
+    return {}
 
 
 def _require_start(path: Path, signature: bytes, kind: str) -> None:
@@ -124,7 +137,7 @@ def _read_geojson(path: Path) -> Features:
 
 def _features(name: str, geometries: np.ndarray, fields: pd.DataFrame, crs: CRS | None, first: int = 0) -> Features:
     text = fields.astype(str).fillna("").set_axis(pd.RangeIndex(first + 1, first + len(fields) + 1))
-    return Features(geometries, Table(name, text), crs)
+    return Features(geometries, Table(name, text), crs, frozenset(fields.select_dtypes("number").columns))
 
 
 def in_grid_coordinates(polygons: np.ndarray, crs: CRS | None, grid: Grid) -> np.ndarray:
