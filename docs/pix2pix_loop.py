@@ -82,7 +82,7 @@ netG = Generator(input_nc, output_nc)
 netD = Discriminator(input_nc + output_nc)
 optimizer_G, optimizer_D = (torch.optim.Adam(net.parameters(), lr, (0.5, 0.999)) for net in (netG, netD))
 
-for step in range(steps):
+for _ in range(steps):
     real_A, real_B, forbidden = patches()
     fake_B = netG(real_A)
 

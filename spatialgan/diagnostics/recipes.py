@@ -41,7 +41,8 @@ RECIPES: dict[str, tuple[str, ...]] = {
         "fake_B = netG(real_A * (nn.functional.interpolate(torch.rand(len(real_A), 1, 4, 4), real_A.shape[2:]) > 0.1))",
     ),
     "copying": (
-        "real_A, real_B, forbidden = (each.rot90(step, (2, 3)) for each in patches())  # unless direction matters",
+        "from functools import partial",
+        "real_A, real_B, forbidden = map(partial(torch.rot90, k=random.integers(4), dims=(2, 3)), patches())",
     ),
     "coarse-mismatch": (
         "loss_G += 100 * nn.functional.avg_pool2d(fake_B - real_B, 4).abs().mean()  # 4: the side of a coarse cell",

@@ -1,5 +1,6 @@
 """Counts as points: as many in each cell as the raster says, at random places in it that are not forbidden."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -120,14 +121,16 @@ def _append(points: pd.DataFrame, path: Path, grid: Grid) -> None:
     import shapely
 
     fields = points.columns[2:]
-    pyogrio.raw.write(
-        path,
-        shapely.to_wkb(shapely.points(points.x, points.y)),
-        [points[field].to_numpy() for field in fields],
-        fields,
-        layer="points",
-        driver="GPKG",
-        geometry_type="Point",
-        crs=grid.crs.to_wkt() if grid.crs else None,
-        append=path.exists(),
-    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "'crs' was not provided")  # then the data set has none either
+        pyogrio.raw.write(
+            path,
+            shapely.to_wkb(shapely.points(points.x, points.y)),
+            [points[field].to_numpy() for field in fields],
+            fields,
+            layer="points",
+            driver="GPKG",
+            geometry_type="Point",
+            crs=grid.crs.to_wkt() if grid.crs else None,
+            append=path.exists(),
+        )
