@@ -32,7 +32,7 @@ COVARIATES = np.stack(
     ],
     1,
 ).astype(np.float32)
-TILES = Scene(COVARIATES, COVARIATES[:, :0], *[np.ones((3, 16, 24), bool)] * 3)
+TILES = Scene(COVARIATES, COVARIATES[:, :0], *[np.ones((3, 16, 24), bool)] * 4)
 TRUTH = COVARIATES[:, 0] - 6 * COVARIATES[:, 1] + 3 * COVARIATES[:, 2]
 INPUTS = [
     {"covariate": "season", "input": "day", "scalar": True},
@@ -124,7 +124,7 @@ def test_values_keep_their_sign_and_stay_bounded():
 def test_classes_come_back_from_any_coding(classes, seed):
     random = np.random.default_rng(seed)
     codes = random.choice(classes, (1, 1, 8, 8)).astype("float32")
-    tiles = Scene(codes, codes[:, :0], *[np.ones((1, 8, 8), bool)] * 3)
+    tiles = Scene(codes, codes[:, :0], *[np.ones((1, 8, 8), bool)] * 4)
     for coding in ({}, {"coding": "index"}, {"palette": [(255, 0, 9), (0, 128, 9), (1, 2, 3)]}):
         coded = {"classes": classes} | coding
         channels = encode(Card(tile=8, inputs=[coded | {"covariate": "a", "mean": 1, "std": 2}]), tiles, ["a"])

@@ -300,7 +300,7 @@ def test_a_factory_builds_the_network_for_plain_weights(tmp_path):
 @given(classes=st.permutations([3, 10, 512]), mean=st.floats(-9, 9), std=st.floats(0.1, 9), seed=st.integers(0, 99))
 def test_codings(classes, mean, std, seed):
     codes = np.random.default_rng(seed).choice([3, 10, 512, 7, np.nan], (1, 1, 8, 8)).astype("float32")
-    tiles = Scene(codes, codes[:, :0], *[np.ones((1, 8, 8), bool)] * 3)
+    tiles = Scene(codes, codes[:, :0], *[np.ones((1, 8, 8), bool)] * 4)
     colours = [(255, 0, 9), (0, 128, 9), (1, 2, 3)]
     scaled = {"covariate": "a", "mean": mean, "std": std}
     inputs = [

@@ -21,7 +21,7 @@ from tests.making import TOWN_CARD, TownProcess
 CARD = {"tile": 16, "inputs": [{"covariate": "a"}]}
 NAMES = ["a", "b", "c"]
 CELLS = np.random.default_rng(0).random((5, 3, 16, 16), np.float32) * np.arange(1, 6)[:, None, None, None]
-TILES = Scene(CELLS.astype(np.float32), CELLS[:, :0], *[np.ones((5, 16, 16), bool)] * 3)
+TILES = Scene(CELLS.astype(np.float32), CELLS[:, :0], *[np.ones((5, 16, 16), bool)] * 4)
 FIRST = TILES.covariates[:, :1]
 
 

@@ -155,7 +155,7 @@ class Dataset:
             forbidden = np.isin(covariates[self.forbidden_classes[0]], self.forbidden_classes[1])
         observed = self.observed if with_target else None
         target = observed.read(window, scene) if observed else np.empty((0, *shape), np.float32)
-        return Scene(covariates, target, inside, forbidden, self.grid.relative_area(window))
+        return Scene(covariates, target, inside, forbidden, self.grid.relative_area(window), self.grid.numbers(window))
 
     def forbidden_at(self, x: np.ndarray, y: np.ndarray, scene: int = 0) -> np.ndarray:
         """Whether points in the grid's CRS are forbidden, at the resolution of the file that says so."""

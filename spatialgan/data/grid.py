@@ -135,6 +135,10 @@ class Grid:
         areas = _interpolated(areas, rows, window.row + 0.5 + np.arange(window.height))
         return _interpolated(areas.T, columns, window.column + 0.5 + np.arange(window.width)).T.copy()
 
+    def numbers(self, window: Window) -> np.ndarray:
+        rows, columns = (np.arange(each.start, each.stop, dtype=np.int32) for each in window.slices)
+        return rows[:, None] * np.int32(self.width) + columns
+
     def coordinates(self, rows: np.ndarray | float, columns: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
         if self.uneven:
             rows, columns = (_bent(*each) for each in zip((rows, columns), self.uneven, strict=True))

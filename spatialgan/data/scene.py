@@ -19,6 +19,7 @@ class Scene:
     inside: np.ndarray  # in the region, with every covariate present
     forbidden: np.ndarray
     area: np.ndarray  # relative to the grid's middle cell
+    position: np.ndarray  # each cell's number on the grid, row by row; it means nothing beyond the grid
 
     @cached_property
     def valid(self) -> np.ndarray:
@@ -41,7 +42,7 @@ class Scene:
         return Scene(*(cells[index] for cells in self.arrays()))
 
     def cut(self, window: Window) -> "Scene":
-        fills = (np.nan, np.nan, False, False, 1.0)
+        fills = (np.nan, np.nan, False, False, 1.0, 0)
         return Scene(*(cut(cells, window, fill) for cells, fill in zip(self.arrays(), fills, strict=True)))
 
     def tiles(self, windows: Sequence[Window]) -> "Scene":

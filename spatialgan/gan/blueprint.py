@@ -1,9 +1,12 @@
 """What is measured on the training cells once, and then stored with the model for good."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from spatialgan import limits
 from spatialgan.data.dataset import Covariate, Dataset
+from spatialgan.errors import DataError
 from spatialgan.models.card import Card, InputSpec, Transform
 from spatialgan.models.encoding import TRANSFORMS
 from spatialgan.models.native import Architecture
@@ -13,15 +16,15 @@ HEADROOM = 2  # no generated value passes this multiple of the largest observed 
 AREA_VARIATION = 1.02
 
 
-def design_card(dataset: Dataset, training: np.ndarray, coarse_as_is: bool = False) -> Card:
-    """A skewed covariate is fed as its square root; with `coarse_as_is`, not one that may hold the target's means."""
+def design_card(dataset: Dataset, training: np.ndarray, roots: Mapping[int, bool] | None = None) -> Card:
+    """A skewed covariate is fed as its square root, unless `roots` decides that for it."""
     scene = dataset.study.mosaic
     area = scene.area[scene.inside]
     card = Card(
         tile=TILE,
         inputs=tuple(
-            _input(covariate, cells[training], not coarse_as_is or covariate.source_cells < 1.5)
-            for covariate, cells in zip(dataset.covariates, scene.covariates, strict=True)
+            _input(covariate, cells[training], (roots or {}).get(at))
+            for at, (covariate, cells) in enumerate(zip(dataset.covariates, scene.covariates, strict=True))
         ),
         presence_channel=True,
         area_channel=bool(area.max() > AREA_VARIATION * area.min()),
@@ -31,14 +34,14 @@ def design_card(dataset: Dataset, training: np.ndarray, coarse_as_is: bool = Fal
     return card
 
 
-def _input(covariate: Covariate, values: np.ndarray, roots: bool) -> InputSpec:
+def _input(covariate: Covariate, values: np.ndarray, root: bool | None) -> InputSpec:
     if covariate.categorical:
         classes = tuple(int(code) for code in np.unique(values))
         labels = tuple((code, covariate.legend[code]) for code in classes if code in covariate.legend)
         return InputSpec(covariate=covariate.name, classes=classes, labels=labels)
     values = values.astype(float)
     skewed = np.mean((values - values.mean()) ** 3) > values.std() ** 3
-    transform: Transform = "sqrt" if roots and skewed and values.min() >= 0 else "none"
+    transform: Transform = "sqrt" if (skewed if root is None else root) and values.min() >= 0 else "none"
     coded = TRANSFORMS[transform][0](values)
     seen = (values.min(), values.max())
     return InputSpec(
@@ -47,6 +50,8 @@ def _input(covariate: Covariate, values: np.ndarray, roots: bool) -> InputSpec:
 
 
 def design_architecture(dataset: Dataset, card: Card, training: np.ndarray) -> Architecture:
+    if not dataset.study.mosaic.total[training].any():
+        raise DataError("The whole target lies in held-out cells; train with a hold-out of 0.")
     target = dataset.study.mosaic.target[:, training]
     whole_numbers = bool((target == target.round()).all())
     occupied = [band[band > 0] if band.any() else np.ones(1) for band in target]

@@ -5,15 +5,15 @@ import torch
 from torch import Tensor, nn
 
 from spatialgan.data.dataset import Dataset
-from spatialgan.errors import DataError
-from spatialgan.gan.blueprint import design_architecture, design_card
 from spatialgan.gan.calibration import Calibration
+from spatialgan.gan.design import Design
 from spatialgan.gan.learner import Forgery, Shown
 from spatialgan.gan.likelihood import likelihood_loss
 from spatialgan.gan.optimiser import Optimiser
 from spatialgan.gan.patches import BATCH, PATCH, Batch, Patches
 from spatialgan.gan.settings import TrainSettings
 from spatialgan.gan.split import Split
+from spatialgan.models.architecture import Architecture
 from spatialgan.models.network import CountGenerator
 from spatialgan.models.noise import tile_noise
 
@@ -26,14 +26,15 @@ VALIDATION_CELLS = 20_000
 class CountLearner:
     adversarial_every, memorises = 1, False
 
-    def __init__(self, dataset: Dataset, split: Split, settings: TrainSettings, device: torch.device) -> None:
-        if not dataset.study.mosaic.total[split.training].any():
-            raise DataError("The whole target lies in held-out cells; train with a hold-out of 0.")
-        self.card = design_card(dataset, split.training)
-        self.network = CountGenerator(design_architecture(dataset, self.card, split.training)).to(device)
-        self.patches = patches = Patches(dataset, split, self.card, self.network, settings.conditional)
+    def __init__(
+        self, dataset: Dataset, split: Split, design: Design, settings: TrainSettings, device: torch.device
+    ) -> None:
+        card, architecture, maps = design
+        assert isinstance(architecture, Architecture)
+        self.network = CountGenerator(architecture).to(device)
+        self.patches = patches = Patches(dataset, split, card, maps, self.network, settings.conditional)
         # Wide means can serve as an address. The fewer occupied cells there are per channel, the more they are blurred.
-        self.jitter = min(MOST_JITTER, JITTER_PER_CHANNEL * self.card.channels / max(patches.occupied_cells, 1))
+        self.jitter = min(MOST_JITTER, JITTER_PER_CHANNEL * card.channels / max(patches.occupied_cells, 1))
         self.jitter *= settings.conditional
         self.conditional = settings.conditional
         stride = len(patches.validation_rows) // VALIDATION_CELLS + 1
@@ -69,7 +70,7 @@ class CountLearner:
         return self._shown(self.patches.patches(random))
 
     def _shown(self, batch: Batch) -> Shown:
-        condition = batch.features[..., : self.card.channels]
+        condition = batch.features[..., : self.network.architecture.channels]
         return Shown(self._compress(batch.target), condition.movedim(-1, 1), batch.usable.movedim(-1, 1))
 
     def _compress(self, values: Tensor) -> Tensor:

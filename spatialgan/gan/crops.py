@@ -12,7 +12,9 @@ from spatialgan.data.dataset import Dataset
 from spatialgan.data.study import GUTTER
 from spatialgan.data.tiles import tiles_over
 from spatialgan.data.windows import Window, cut
+from spatialgan.gan.field_blueprint import planes_of
 from spatialgan.gan.pieces import StratifiedPatches, mask_forbidden
+from spatialgan.gan.place_maps import PlaceMaps
 from spatialgan.gan.split import Split
 from spatialgan.gan.strata import levels_of
 from spatialgan.models.architecture import FieldArchitecture
@@ -52,11 +54,14 @@ class Crops:
         split: Split,
         card: Card,
         architecture: FieldArchitecture,
+        maps: PlaceMaps | None,
         conditional: bool,
         device: torch.device,
     ) -> None:
         study = dataset.study
-        self.mosaic, self.names, self.card = study.mosaic, dataset.names, card
+        self.mosaic = maps.mosaic if maps else study.mosaic
+        self.maps = maps.by_fold if maps else None
+        self.names, self.card = dataset.names, card
         self.architecture, self.conditional, self.device = architecture, conditional, device
         self.panels = [panel.place for panel in study.panels]
         self.panel_of = split.panels
@@ -102,16 +107,9 @@ class Crops:
 
     def cut(self, windows: Sequence[Window], counted: np.ndarray) -> Crop:
         tiles = self.mosaic.tiles(windows)
-        condition = encode(self.card, tiles, self.names)
+        condition = encode(self.card, tiles, self.names, self.maps)
         condition[:, :-1] *= self.conditional
-        if classes := self.card.output.classes:
-            target = tiles.target == np.array(classes, np.float32)[:, None, None]
-        else:
-            mean, std = np.array([(band.mean, band.std) for band in self.architecture.bands]).T[..., None, None]
-            for at, band in enumerate(self.architecture.bands):
-                if band.root_from is not None:
-                    tiles.target[:, at] = np.sqrt((tiles.target[:, at] - np.float32(band.root_from)).clip(0))
-            target = (tiles.target - mean) / std
+        target = planes_of(self.architecture.bands, self.card.output.classes, tiles.target)
         mask = np.stack([cut(counted, window, False) for window in windows])[:, None]
         parts = [torch.from_numpy(part.astype(np.float32)).to(self.device) for part in (condition, target, mask)]
         return Crop(parts[0], mask_forbidden(parts[1], 1 - parts[2]), parts[2], windows)

@@ -1,5 +1,7 @@
 """What is measured once on the training cells of a continuous or categorical target, and stored with the model."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,14 +9,14 @@ import numpy as np
 from spatialgan import limits
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.targets import Categorical
-from spatialgan.data.windows import cut
+from spatialgan.diagnostics.coarse_copy import CoarseCopy, find_coarse_copies
+from spatialgan.diagnostics.thresholds import Thresholds
 from spatialgan.errors import DataError
 from spatialgan.gan.blueprint import design_card
 from spatialgan.gan.settings import TrainSettings
 from spatialgan.gan.split import Split
 from spatialgan.models.architecture import LARGEST_SCENE, WIDEST_SMOOTHING, Band, Coarse, FieldArchitecture
-from spatialgan.models.card import Card
-from spatialgan.models.encoding import encode
+from spatialgan.models.card import Card, InputSpec
 
 MOST_CLASSES = 64
 HEAP = 0.005  # the share of cells at the lowest or highest value that makes it a bound
@@ -31,39 +33,47 @@ def design_field(dataset: Dataset, split: Split, settings: TrainSettings) -> tup
     values = study.mosaic.target[:, training]
     if not values.size:
         raise DataError("The whole target lies in held-out cells; train with a hold-out of 0.")
-    card = design_card(dataset, split.training, coarse_as_is=True)
-    pixels = [
-        0 if spec.classes else int(np.clip(round(covariate.source_cells), 1, WIDEST_SMOOTHING))
-        for spec, covariate in zip(card.inputs, dataset.covariates, strict=True)
-        for _ in range(spec.channels)
-    ]
     whole = split.seen.scenes is not None and all(panel.window == grid.whole for panel in study.panels)
     scene = (grid.height, grid.width) if whole and all(8 <= side <= LARGEST_SCENE for side in grid.whole[2:]) else None
+    classes = tuple(int(code) for code in np.unique(values)) if isinstance(target, Categorical) else ()
+    limits.require_within(len(classes), MOST_CLASSES, "The number of classes that our network is to generate")
+    bands = [] if classes else [_band(each) for each in values]
+    copies = _exact_copies(dataset, training) if settings.fits_likelihood and settings.conditional and bands else {}
+    # A coarse copy is fed on the scale of its band, so that a straight line joins the two.
+    roots = {copy.covariate: bands[index].root_from is not None for index, copy in copies.items()}
+    card = design_card(dataset, split.training, roots)
     card = card.model_copy(update={"tile": scene or card.tile})
-    common: dict[str, Any] = {"pixels": (*pixels, *[0] * (card.channels - len(pixels))), "scene": scene}
-    fitted = bool(scene and settings.fits_likelihood and settings.conditional)
-    if isinstance(target, Categorical):
-        classes = tuple(int(code) for code in np.unique(values))
-        limits.require_within(len(classes), MOST_CLASSES, "The number of classes that our network is to generate")
-        labels = tuple(target.legend.get(code, f"class {code}") for code in classes)
-        places = fitted and settings.places and len(classes) <= MOST_PLACE_PLANES
-        architecture = FieldArchitecture(
-            kind="categorical", classes=len(classes), labels=labels, places=places, **common
-        )
-        return card.with_output(classes=classes, coding="index"), architecture
-    bands = [_band(each) for each in values]
-    for index, band in enumerate(bands):
-        if fitted and band.floor is band.ceiling is None and (match := _coarse_copy(dataset, card, training, index)):
-            card = card.with_input(match[0], factor=match[1].factor, upsample="nearest")
-            bands[index] = band.model_copy(update={"coarse": match[1]})
-    return card, FieldArchitecture(
-        kind="continuous",
+    card = card.with_output(classes=classes, coding="index") if classes else card
+
+    pixels: list[int] = []
+    for at, (spec, covariate) in enumerate(zip(card.inputs, dataset.covariates, strict=True)):
+        for index in (index for index, copy in copies.items() if copy.covariate == at):
+            bands[index] = bands[index].model_copy(update={"coarse": _coarse(copies[index], spec, len(pixels))})
+        side = 0 if spec.classes else int(np.clip(round(covariate.source_cells), 1, WIDEST_SMOOTHING))
+        pixels += [side] * spec.channels
+    architecture = FieldArchitecture(
+        kind="categorical" if classes else "continuous",
+        pixels=(*pixels, *[0] * (card.area_channel + card.presence_channel)),
         bands=tuple(bands),
-        whole_numbers=bool((values == values.round()).all()),
+        classes=len(classes),
+        labels=tuple(target.legend.get(code, f"class {code}") for code in classes if isinstance(target, Categorical)),
+        whole_numbers=not classes and bool((values == values.round()).all()),
         units=target.units,
-        places=fitted and settings.places and len(bands) <= MOST_PLACE_PLANES,
-        **common,
+        scene=scene,
+        places=bool(scene) and settings.learns_places and len(classes or bands) <= MOST_PLACE_PLANES,
     )
+    return card, architecture
+
+
+def planes_of(bands: Sequence[Band], classes: Sequence[int], target: np.ndarray) -> np.ndarray:
+    """(..., bands, rows, columns) as the network makes it: in standard deviations, or one 0/1 plane a class."""
+    if classes:
+        return (target == np.array(classes, np.float32)[:, None, None]).astype(np.float32)
+    planes = [
+        ((cells if band.root_from is None else np.sqrt((cells - band.root_from).clip(0))) - band.mean) / band.std
+        for band, cells in zip(bands, np.moveaxis(target, -3, 0), strict=True)
+    ]
+    return np.stack(planes, -3)
 
 
 def _band(values: np.ndarray) -> Band:
@@ -87,25 +97,37 @@ def _is_skewed(values: np.ndarray) -> bool:
     return bool(np.median(values) - values.min() < 0.7 * (values.mean(dtype=float) - values.min()))
 
 
-def _coarse_copy(dataset: Dataset, card: Card, training: np.ndarray, band: int) -> tuple[int, Coarse] | None:
-    """The input that holds the band's means over squares, in any units, if there is one."""
-    mosaic, (height, width) = dataset.study.mosaic, card.shape
-    places = [panel.place for panel in dataset.study.panels if cut(training, panel.place, False).any()]
-    places = places[:: len(places) // COARSE_SCENES + 1]
-    tiles = mosaic.tiles(places)
-    condition = encode(card, tiles, dataset.names)
-    target = np.where([cut(training, place, False) for place in places], tiles.target[:, band], np.nan).astype(float)
-    channels = np.cumsum([0, *(spec.channels for spec in card.inputs)])
-    for index, covariate in enumerate(dataset.covariates):
-        factor = round(covariate.source_cells)
-        if covariate.categorical or factor < 2 or height % factor or width % factor:
+def _exact_copies(dataset: Dataset, training: np.ndarray) -> dict[int, CoarseCopy]:
+    """By band, the covariate that holds its means over squares, in any units, if there is one."""
+    mosaic, sides = dataset.study.mosaic, [covariate.source_cells for covariate in dataset.covariates]
+    panels = [panel for panel in dataset.study.panels if training[panel.place.slices].any()]
+    copies = {}
+    for band, copy in find_coarse_copies(dataset, mosaic.target, sides, Thresholds()).items():
+        moments = []
+        for panel in panels[:: len(panels) // COARSE_SCENES + 1]:
+            both = np.stack(
+                [each[panel.place.slices] for each in (mosaic.covariates[copy.covariate], mosaic.target[band])]
+            )
+            counted = training[panel.place.slices]
+            means, known = copy.means(both, counted, panel.window)
+            variances = copy.means(np.square(both - copy.repeated(means, panel.window)), counted, panel.window)[0]
+            moments.append(np.concatenate([means, variances])[:, known == 1])
+        given, means, of_given, within = np.concatenate(moments, 1)
+        if len(given) <= 8 or not np.ptp(given) or of_given.max() > 1e-12 * given.var() or copy.factor > LARGEST_SCENE:
             continue
-        shape = (-1, height // factor, factor, width // factor, factor)
-        fine, coarse = (cells.reshape(shape) for cells in (target, condition[:, channels[index]]))
-        full = np.isfinite(fine).all((2, 4))
-        means, given = fine.mean((2, 4))[full], coarse.mean((2, 4), float)[full]
-        if full.sum() > 8 and np.ptp(given) and not np.ptp(coarse, (2, 4))[full].any():
-            slope, intercept = np.polyfit(given, means, 1)
-            if np.std(means - slope * given) < COARSE_TOLERANCE * np.sqrt(fine.var((2, 4))[full].mean()):
-                return index, Coarse(channel=channels[index], factor=factor, slope=slope, intercept=intercept)
-    return None
+        # Through the lowest means, so that dry coarse cells come out as exactly dry.
+        lowest = means == means.min()
+        slope = np.polyfit(given, means, 1)[0]
+        intercept = means.min() - slope * given[lowest].max() if lowest.sum() > 1 else np.mean(means - slope * given)
+        if np.sqrt(np.mean(np.square(means - slope * given - intercept))) < COARSE_TOLERANCE * np.sqrt(within.mean()):
+            copies[band] = replace(copy, slope=slope, intercept=intercept)
+    return copies
+
+
+def _coarse(copy: CoarseCopy, spec: InputSpec, channel: int) -> Coarse:
+    common: dict[str, Any] = {"channel": channel, "factor": copy.factor}
+    if spec.transform == "sqrt":
+        return Coarse(
+            slope=copy.slope * spec.std**2, intercept=copy.intercept, root_shift=spec.mean / spec.std, **common
+        )
+    return Coarse(slope=copy.slope * spec.std, intercept=copy.intercept + copy.slope * spec.mean, **common)

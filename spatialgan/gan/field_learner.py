@@ -11,7 +11,7 @@ from spatialgan.data.dataset import Dataset
 from spatialgan.data.windows import Window
 from spatialgan.gan.calibration import LAGS, roughness, solved
 from spatialgan.gan.crops import Crop, Crops, Grouped
-from spatialgan.gan.field_blueprint import design_field
+from spatialgan.gan.design import Design
 from spatialgan.gan.field_losses import class_texture_loss, heap_loss, quantile_scores, surprise, texture_loss
 from spatialgan.gan.learner import Forgery, Shown
 from spatialgan.gan.optimiser import Optimiser
@@ -19,6 +19,7 @@ from spatialgan.gan.pieces import masked_mean
 from spatialgan.gan.ridge import fit_local, fit_shared
 from spatialgan.gan.settings import TrainSettings
 from spatialgan.gan.split import Split
+from spatialgan.models.architecture import FieldArchitecture
 from spatialgan.models.field_network import Field, FieldGenerator
 from spatialgan.models.noise import tile_noise
 from spatialgan.models.regression import Regression
@@ -35,9 +36,12 @@ NEEDED_GAIN = 0.04  # the share of their error that the U-Net must remove on the
 class FieldLearner:
     adversarial_every, memorises = 4, True
 
-    def __init__(self, dataset: Dataset, split: Split, settings: TrainSettings, device: torch.device) -> None:
-        self.card, architecture = design_field(dataset, split, settings)
-        self.crops = crops = Crops(dataset, split, self.card, architecture, settings.conditional, device)
+    def __init__(
+        self, dataset: Dataset, split: Split, design: Design, settings: TrainSettings, device: torch.device
+    ) -> None:
+        card, architecture, maps = design
+        assert isinstance(architecture, FieldArchitecture)
+        self.crops = crops = Crops(dataset, split, card, architecture, maps, settings.conditional, device)
         self.paired, self.conditional = settings.fits_likelihood, settings.conditional
         regression = Regression(architecture).to(device)
         # Without a paired loss, a fitted regression would do the discriminator's work for it.

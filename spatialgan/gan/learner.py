@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from spatialgan.gan.optimiser import Optimiser
-from spatialgan.models.card import Card
 from spatialgan.models.field_network import FieldGenerator
 from spatialgan.models.network import CountGenerator
 
@@ -27,7 +26,6 @@ class Forgery(NamedTuple):
 
 
 class Learner(Protocol):
-    card: Card
     adversarial_every: int  # steps, where the paired loss does most of the teaching
     memorises: bool  # the network is able to, so it goes on learning only while that clearly helps
 

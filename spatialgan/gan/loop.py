@@ -21,7 +21,7 @@ from spatialgan.gan.run import Plan, Run, State, Status, record_process
 from spatialgan.gan.settings import TrainSettings
 from spatialgan.gan.trainer import Trainer
 from spatialgan.models.device import one_thread
-from spatialgan.models.native import model_bytes
+from spatialgan.models.native import load_native, model_bytes
 from spatialgan.records import Progress, no_progress
 from spatialgan.storage import write_whole
 
@@ -133,9 +133,12 @@ def is_snapshot_step(step: int) -> bool:
 class _Session:
     def __init__(self, run: Run, dataset: Dataset, plan: Plan) -> None:
         self.run, self.plan = run, plan
-        self.trainer = Trainer(dataset, plan.settings)
-        self.earlier_seconds = 0.0
-        if state := _saved_state(run):
+        state, self.earlier_seconds = _saved_state(run), 0.0
+        earlier = None
+        with suppress(ModelError, OSError):  # the state alone will do where the model was moved or damaged
+            earlier = load_native(run.model_path) if state else None
+        self.trainer = Trainer(dataset, plan.settings, earlier)
+        if state:
             self.earlier_seconds = float(state.pop("seconds"))
             try:
                 self.trainer.restore(state)

@@ -10,6 +10,7 @@ from torch import Tensor
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.windows import Window, block_numbers, block_sum
 from spatialgan.gan.pieces import StratifiedPatches
+from spatialgan.gan.place_maps import PlaceMaps
 from spatialgan.gan.split import Split
 from spatialgan.gan.strata import levels_of
 from spatialgan.models.architecture import MARGIN
@@ -37,8 +38,16 @@ class Batch(NamedTuple):
 
 
 class Patches:
-    def __init__(self, dataset: Dataset, split: Split, card: Card, network: CountGenerator, conditional: bool) -> None:
-        scene = dataset.study.mosaic
+    def __init__(
+        self,
+        dataset: Dataset,
+        split: Split,
+        card: Card,
+        maps: PlaceMaps | None,
+        network: CountGenerator,
+        conditional: bool,
+    ) -> None:
+        scene, by_fold = (maps.mosaic, maps.by_fold) if maps else (dataset.study.mosaic, None)
         levels = levels_of(dataset)
         learnable = scene.allowed.copy()
         learnable[scene.valid] |= (
@@ -63,7 +72,9 @@ class Patches:
                 if rows.any():
                     top, left = (cells.start for cells in panel.place.within(origin))
                     shown = Window(top + square.row, left + square.column, *rows.shape)
-                    condition = torch.from_numpy(encode(card, around.tiles([shown.grown(MARGIN)]), dataset.names))
+                    condition = torch.from_numpy(
+                        encode(card, around.tiles([shown.grown(MARGIN)]), dataset.names, by_fold)
+                    )
                     features = torch.cat(network.context(condition.to(device), MARGIN), -1)[0]
                     here = torch.from_numpy(rows).to(device)
                     self.features[here[here > 0]] = features[here > 0].half()

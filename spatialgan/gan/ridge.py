@@ -39,7 +39,9 @@ def fit_shared(regression: Regression, crops: Crops, fits: bool) -> None:
         among, with_target = moments[:size, :size], moments[:size, size:]
         weights = torch.linalg.solve(among + SHARED_PENALTY * torch.eye(size), with_target)
         # A straight line is a poor start for a band that heaps up at an end, as heights and rain do at 0.
-        weights[:, [plane for plane, band in enumerate(crops.architecture.bands) if band.heaped]] = 0
+        weights[
+            :, [plane for plane, band in enumerate(crops.architecture.bands) if band.heaped and not band.coarse]
+        ] = 0
         left = moments.diagonal()[size:] - (weights * (2 * with_target - among @ weights)).sum(0)
         regression.shared.copy_(weights.T[..., None, None])
         regression.error.copy_(left.clamp(min=SMALLEST_ERROR**2).sqrt()[:, None, None])

@@ -53,5 +53,9 @@ class TrainSettings(Settings):
         return cls.checked(**{key: value for key, value in earlier.items() if key in cls.model_fields} | changes)
 
     @property
+    def learns_places(self) -> bool:
+        return self.places and self.fits_likelihood and self.conditional
+
+    @property
     def fits_likelihood(self) -> bool:
         return self.paired_weight > 0 and self.paired_loss == "likelihood"

@@ -10,6 +10,7 @@ from torch.nn import functional
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.targets import Count
 from spatialgan.gan.count_learner import CountLearner
+from spatialgan.gan.design import design_for
 from spatialgan.gan.field_learner import FieldLearner
 from spatialgan.gan.learner import Learner, Shown
 from spatialgan.gan.optimiser import Optimiser
@@ -26,15 +27,19 @@ ADVERSARIAL_RATE, DISCRIMINATOR_RATE = 2e-3, 4e-3
 
 
 class Trainer:
-    def __init__(self, dataset: Dataset, settings: TrainSettings) -> None:
+    def __init__(self, dataset: Dataset, settings: TrainSettings, earlier: Sampler | None = None) -> None:
         dataset.require_target()
         self.dataset, self.settings, self.step = dataset, settings, 0
         self.split = split_cells(dataset, settings.holdout, settings.fits_likelihood)
+        self.design = design_for(dataset, self.split, settings, earlier)
         device, kind = best_device(), CountLearner if isinstance(dataset.target, Count) else FieldLearner
-        self.learner: Learner = kind(dataset, self.split, settings, device)
+        self.learner: Learner = kind(dataset, self.split, self.design, settings, device)
         self.network = self.learner.network
         self.discriminator = ProjectionDiscriminator(
-            self.network.planes, self.learner.card.channels, settings.arrangement, settings.projection == "pooled"
+            self.network.planes,
+            self.network.architecture.channels,
+            settings.arrangement,
+            settings.projection == "pooled",
         ).to(device)
         self._initialise()
         self.average = copy.deepcopy(self.network).requires_grad_(False)
@@ -130,11 +135,12 @@ class Trainer:
             seen=self.split.seen,
             note=note,
         )
-        card = self.learner.card.model_copy(update={"arrangement": self.settings.arrangement, "step": self.step})
+        card = self.design.card.model_copy(update={"arrangement": self.settings.arrangement, "step": self.step})
         finished = copy.deepcopy(self.average)
         self.learner.finish(finished)
         weights = {key: tensor.cpu().numpy() for key, tensor in finished.state_dict().items()}
-        return Sampler(name, NativeNetwork(self.average.architecture, weights), card, record, step=self.step)
+        network, maps = NativeNetwork(self.average.architecture, weights), self.design.maps
+        return Sampler(name, network, card, record, step=self.step, place_maps=maps.maps if maps else None)
 
     def _parts(self) -> nn.Module:
         parts = {"network": self.network, "average": self.average, "discriminator": self.discriminator}

@@ -19,7 +19,7 @@ from spatialgan.generation.blending import SPARE_DRAWS, Steps, joined, overlappi
 from spatialgan.generation.output import Output
 from spatialgan.generation.totals import NO_ZONE, Tally, meet_shares, rounded, tally
 from spatialgan.models.card import Card
-from spatialgan.models.encoding import decode, encode
+from spatialgan.models.encoding import decode
 from spatialgan.models.loading import load_model
 from spatialgan.models.native import NativeNetwork
 from spatialgan.models.sampler import Sampler
@@ -102,7 +102,7 @@ class _Canvas:
         """(samples, bands, rows, columns), before any mask."""
         job, sampler, output = self.job, self.sampler, self.job.output
         if isinstance(sampler.network, NativeNetwork) and not self.tiles:
-            condition = encode(sampler.card, self.part(square.grown(sampler.network.margin))[None], job.dataset.names)
+            condition = sampler.condition(self.part(square.grown(sampler.network.margin))[None], job.dataset.names)
             seed = job.seed + (self.scene << 32)
             raw = sampler.network.inference.run_placed(condition, square, seed, output.samples)
             return decode(sampler.card.output, raw)

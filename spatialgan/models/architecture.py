@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from spatialgan import limits
 from spatialgan.records import Settings
@@ -17,7 +17,21 @@ MOST_PATTERNS = 128
 SceneSide = Annotated[int, Field(ge=8, le=LARGEST_SCENE)]
 
 
-class Architecture(Settings):
+class Inputs(Settings):
+    # The planes, rows and columns of the maps of places that come before the card's channels.
+    place_maps: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
+
+    @property
+    def map_planes(self) -> int:
+        return self.place_maps[0] if self.place_maps else 0
+
+    @property
+    def own_grid(self) -> tuple[int, int] | None:
+        """The shape of the only grid that it runs on, if it knows its places."""
+        return self.place_maps[1:] if self.place_maps else None
+
+
+class Architecture(Inputs):
     """The network for counts."""
 
     indicators: tuple[bool, ...] = Field(min_length=1, max_length=limits.CHANNELS)  # which channels are 0 or 1
@@ -42,6 +56,13 @@ class Architecture(Settings):
     def band_count(self) -> int:
         return len(self.least)
 
+    def with_place_maps(self, shape: tuple[int, ...]) -> Self:
+        return self.model_copy(update={"place_maps": shape, "indicators": (False,) * shape[0] + self.indicators})
+
+    @property
+    def rim(self) -> int:
+        return 0
+
     @property
     def margin(self) -> int:
         return MARGIN
@@ -50,10 +71,11 @@ class Architecture(Settings):
 class Coarse(Settings):
     """A channel that holds a band's means over squares of `factor` cells: mean = slope * channel + intercept."""
 
-    channel: int = Field(ge=0)
+    channel: int = Field(ge=0)  # among the card's
     factor: int = Field(ge=2, le=LARGEST_SCENE)
     slope: float
     intercept: float
+    root_shift: float | None = None  # if the channel holds their roots, (channel + root_shift)² takes its place
 
 
 class Band(Settings):
@@ -68,7 +90,7 @@ class Band(Settings):
     coarse: Coarse | None = None  # samples are made to average back to it
 
 
-class FieldArchitecture(Settings):
+class FieldArchitecture(Inputs):
     """The network for continuous values or classes."""
 
     kind: Literal["continuous", "categorical"]
@@ -90,7 +112,7 @@ class FieldArchitecture(Settings):
         coarse = [band.coarse.channel for band in self.bands if band.coarse]
         if (self.kind == "continuous") != bool(self.bands) or bool(self.bands) == bool(self.classes):
             raise ValueError("It must have either bands or classes")
-        if ((self.places or coarse) and not self.scene) or max(coarse, default=0) >= self.channels:
+        if (self.places and not self.scene) or max(coarse, default=0) >= self.channels - self.map_planes:
             raise ValueError("Its places do not fit its scene")
         return self
 
@@ -107,7 +129,22 @@ class FieldArchitecture(Settings):
         """The bands or, for classes, one for each."""
         return len(self.bands) or self.classes
 
+    def with_place_maps(self, shape: tuple[int, ...]) -> Self:
+        return self.model_copy(update={"place_maps": shape, "pixels": (0,) * shape[0] + self.pixels})
+
+    @property
+    def own_grid(self) -> tuple[int, int] | None:
+        return self.scene if self.places else super().own_grid
+
+    @property
+    def rim(self) -> int:
+        """How far it draws beyond a window, so that the coarse cells on the window's edge are whole."""
+        return _in_pools(max((band.coarse.factor for band in self.bands if band.coarse), default=0))
+
     @property
     def margin(self) -> int:
-        smoothing = -(-max(*self.pixels, 2) // LARGEST_POOL) * LARGEST_POOL
-        return 0 if self.scene else FIELD_MARGIN + smoothing
+        return 0 if self.scene else FIELD_MARGIN + _in_pools(max(*self.pixels, 2)) + self.rim
+
+
+def _in_pools(cells: int) -> int:
+    return -(-cells // LARGEST_POOL) * LARGEST_POOL

@@ -63,8 +63,11 @@ def covariate_values(spec: InputSpec, tiles: Scene, names: Sequence[str]) -> np.
     return values
 
 
-def encode(card: Card, tiles: Scene, names: Sequence[str]) -> np.ndarray:
-    """(tiles, channels, rows, columns) float32 on the output's grid, and 0 where there is no data."""
+def encode(card: Card, tiles: Scene, names: Sequence[str], place_maps: np.ndarray | None = None) -> np.ndarray:
+    """(tiles, channels, rows, columns) float32 on the output's grid, and 0 where there is no data.
+
+    One of our own models may have (planes, ...) maps over its grid, whose cells come before the card's channels.
+    """
     condition = np.empty((len(tiles.covariates), card.channels, *tiles.covariates.shape[-2:]), np.float32)
     present = np.ones(tiles.inside.shape, bool)
     start = 0
@@ -79,7 +82,10 @@ def encode(card: Card, tiles: Scene, names: Sequence[str]) -> np.ndarray:
     if card.presence_channel:
         condition[:, start + card.area_channel] = present
     condition[:, card.channels - card.noise_channels :] = 0  # the network fills them for each draw
-    return condition
+    if place_maps is None:
+        return condition
+    places = place_maps.reshape(len(place_maps), -1).take(tiles.position, 1, mode="clip") * present
+    return np.concatenate([places.swapaxes(0, 1), condition], 1)
 
 
 def _encode_input(spec: InputSpec, values: np.ndarray, known: np.ndarray, channels: np.ndarray) -> None:

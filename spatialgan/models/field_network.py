@@ -14,7 +14,8 @@ from torch.nn import functional
 
 from spatialgan.errors import ModelError
 from spatialgan.models.architecture import FieldArchitecture
-from spatialgan.models.noise import FIELD_SPACINGS, correlation
+from spatialgan.models.coarse_cells import CoarseCells, in_units
+from spatialgan.models.noise import FIELD_SPACINGS
 from spatialgan.models.regression import Regression
 
 WIDTHS = (16, 24, 32, 48, 48, 48)
@@ -33,7 +34,7 @@ class Field(NamedTuple):
     centre: Tensor  # the median, in those too; or each class's logit
     slopes: Tensor  # (tiles, planes, stretches between bends, rows, columns)
     mix: Tensor  # the weight of each noise field; their squares add up to 1
-    condition: Tensor
+    coarse: dict[int, CoarseCells]  # by band
 
 
 class FieldGenerator(nn.Module):
@@ -44,7 +45,6 @@ class FieldGenerator(nn.Module):
     def __init__(self, architecture: FieldArchitecture) -> None:
         super().__init__()
         self.architecture, self.planes = architecture, architecture.planes
-        self._coarse = {index: band.coarse for index, band in enumerate(architecture.bands) if band.coarse}
         self.regression = Regression(architecture)
         inputs = self.regression.term_count + self.planes
         if architecture.places and architecture.scene:
@@ -90,7 +90,7 @@ class FieldGenerator(nn.Module):
             inputs += [local / regression.error, leverage, fixed.expand(len(condition), -1, -1, -1)]
         hidden = self._hidden(torch.cat(inputs, 1).clamp(-INPUT_LIMIT, INPUT_LIMIT) * condition[:, -1:])
         rows, columns = (slice(margin, side - margin) for side in condition.shape[-2:])
-        hidden, level, condition = (part[..., rows, columns] for part in (hidden, level, condition))
+        hidden, level = hidden[..., rows, columns], level[..., rows, columns]
         parts = self.plain.expand(len(hidden), -1, *hidden.shape[-2:]) if plain else self.distribution(hidden)
         parts = parts.contiguous().unflatten(1, (self.planes, -1))
         mix = self.texture(functional.normalize(hidden.detach(), dim=1)).contiguous().clamp(-20, 20).mul(0.5).exp()
@@ -100,7 +100,12 @@ class FieldGenerator(nn.Module):
             # The first output widens all stretches at once, so that the spread is learned before the shape.
             logs = torch.cat([slopes[:, :, :1], slopes[:, :, :1] + slopes[:, :, 1:] / 2], 2).roll(3, 2)
             slopes = logs.clamp(-9, 4).exp() * (error * self.widening).unsqueeze(-3)
-        return Field(level, centre, slopes, mix * mix.square().sum(1, keepdim=True).rsqrt(), condition)
+        coarse = {
+            index: CoarseCells(band, band.coarse, condition[:, architecture.map_planes :], margin)
+            for index, band in enumerate(architecture.bands)
+            if band.coarse
+        }
+        return Field(level, centre, slopes, mix * mix.square().sum(1, keepdim=True).rsqrt(), coarse)
 
     def _hidden(self, cells: Tensor) -> Tensor:
         rows, columns = cells.shape[-2:]
@@ -127,14 +132,11 @@ class FieldGenerator(nn.Module):
         total = noise[0] * field.mix[:, :1]
         for index, each in enumerate(noise[1:], 1):
             total = torch.addcmul(total, each, field.mix[:, index : index + 1])
-        if not self._coarse:
+        if not field.coarse:
             return total
         bands = list(total.unbind(2))
-        for index, coarse in self._coarse.items():
-            # A square's mean is given, so the noise must have none; what is left is brought back to unit variance.
-            kept = (field.mix.square() * _kept_variance(coarse.factor).to(total)[:, None, None]).sum(1)
-            within = (bands[index] - _square_means(bands[index], coarse.factor)) * kept.rsqrt()
-            bands[index] = torch.where(_whole(field.condition, coarse.factor), within, bands[index])
+        for index, cells in field.coarse.items():
+            bands[index] = cells.within(bands[index], field.mix)
         return torch.stack(bands, 2)
 
     def at_quantiles(self, field: Field, quantiles: Tensor) -> Tensor:
@@ -147,14 +149,11 @@ class FieldGenerator(nn.Module):
     def standardised(self, field: Field, quantiles: Tensor) -> Tensor:
         """Such values, made to average back to any coarse copy of them."""
         values = self.at_quantiles(field, quantiles)
-        if not self._coarse:
+        if not field.coarse:
             return values
         bands = list(values.unbind(2))
-        for index, coarse in self._coarse.items():
-            band = self.architecture.bands[index]
-            wanted = (field.condition[:, coarse.channel] * coarse.slope + coarse.intercept - band.mean) / band.std
-            excess = _square_means(bands[index] - wanted, coarse.factor)
-            bands[index] = bands[index] - excess * _whole(field.condition, coarse.factor)
+        for index, cells in field.coarse.items():
+            bands[index] = cells.met(bands[index])
         return torch.stack(bands, 2)
 
     def quantile_of(self, field: Field, values: Tensor) -> Tensor:
@@ -177,29 +176,9 @@ class FieldGenerator(nn.Module):
         quantiles, architecture = self.quantiles(field, noise), self.architecture
         if architecture.classes:
             return self.class_scores(field, quantiles).argmax(2, keepdim=True).float()
-        bands = []
-        for band, values in zip(architecture.bands, self.standardised(field, quantiles).unbind(2), strict=True):
-            values = values * band.std + band.mean
-            values = values if band.floor is band.ceiling is None else values.clamp(band.floor, band.ceiling)
-            bands.append(values if band.root_from is None else band.root_from + values.square())
+        bands = list(map(in_units, architecture.bands, self.standardised(field, quantiles).unbind(2)))
         return torch.stack(bands, 2).round() if architecture.whole_numbers else torch.stack(bands, 2)
 
 
 def _bent(cells: Tensor) -> Tensor:
     return functional.leaky_relu_(cells, 0.1)
-
-
-def _square_means(cells: Tensor, side: int) -> Tensor:
-    means = functional.avg_pool2d(cells, side)
-    return means.repeat_interleave(side, -2).repeat_interleave(side, -1)
-
-
-def _whole(condition: Tensor, side: int) -> Tensor:
-    """The cells of squares that have data throughout."""
-    return _square_means(condition[:, -1:], side)[:, 0] == 1
-
-
-def _kept_variance(side: int) -> Tensor:
-    """The share of each noise field's variance that lies within squares."""
-    steps = torch.arange(float(side))
-    return 1 - correlation(steps[:, None] - steps, FIELD_SPACINGS).mean((0, 1)).square()

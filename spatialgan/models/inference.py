@@ -32,24 +32,26 @@ class Inference:
     def _field(self, condition: np.ndarray, margin: int) -> Any:
         return self.module.field(torch.from_numpy(condition).to(self.device), margin)
 
-    def _draw(self, field: Any, noise: list[torch.Tensor]) -> np.ndarray:
-        return self.module.draw(field, [each.to(self.device) for each in noise]).cpu().numpy()
+    def _draw(self, field: Any, noise: list[torch.Tensor], rim: int) -> np.ndarray:
+        drawn = self.module.draw(field, [each.to(self.device) for each in noise]).cpu().numpy()
+        return drawn[..., rim : drawn.shape[-2] - rim, rim : drawn.shape[-1] - rim]
 
     def run(self, condition: np.ndarray, seed: int, draws: int, margin: int) -> np.ndarray:
         random, module = torch.Generator().manual_seed(seed), self.module
-        size = max(1, BATCH_CELLS // condition[0, 0].size)
+        size, rim = max(1, BATCH_CELLS // condition[0, 0].size), min(margin, module.architecture.rim)
         results = []
         with torch.inference_mode(), one_thread():
             for start in range(0, len(condition), size):
                 tiles = condition[start : start + size]
-                shape = (draws, len(tiles), module.planes, *(side - 2 * margin for side in tiles.shape[-2:]))
-                results.append(self._draw(self._field(tiles, margin), tile_noise(shape, random, module.spacings)))
+                shape = (draws, len(tiles), module.planes, *(side - 2 * (margin - rim) for side in tiles.shape[-2:]))
+                noise = tile_noise(shape, random, module.spacings)
+                results.append(self._draw(self._field(tiles, margin - rim), noise, rim))
         return np.concatenate(results, 1)
 
     def run_placed(self, condition: np.ndarray, window: Window, seed: int, draws: int) -> np.ndarray:
         """Draws for one window of a grid, given with its margin. Neighbouring windows join without a seam."""
-        module = self.module
+        module, rim = self.module, self.module.architecture.rim
         with torch.inference_mode(), one_thread():
-            field = self._field(condition, module.architecture.margin)
-            noises = (placed_noise(window, module.planes, seed, draw, module.spacings) for draw in range(draws))
-            return np.concatenate([self._draw(field, [each[None, None] for each in noise])[0] for noise in noises])
+            field, drawn = self._field(condition, module.architecture.margin - rim), window.grown(rim)
+            noises = (placed_noise(drawn, module.planes, seed, draw, module.spacings) for draw in range(draws))
+            return np.concatenate([self._draw(field, [each[None, None] for each in noise], rim)[0] for noise in noises])

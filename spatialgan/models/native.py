@@ -24,9 +24,9 @@ from spatialgan.storage import write_whole
 if TYPE_CHECKING:
     from spatialgan.models.inference import Inference
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MODEL_NAME = "model.safetensors"  # in a run folder
-METADATA_KEY = "spatialgan"
+METADATA_KEY, MAPS_KEY = "spatialgan", "place_maps"
 
 
 class Contents(Result):
@@ -38,7 +38,7 @@ class Contents(Result):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         built = self.architecture
-        fits = (built.band_count, built.channels) == (len(self.record.bands), self.card.channels)
+        fits = (built.band_count, built.channels - built.map_planes) == (len(self.record.bands), self.card.channels)
         if not fits or not self.record.seen.squares().size:
             raise ValueError("its card does not fit its network")
         return self
@@ -55,15 +55,14 @@ class NativeNetwork:
 
     def require_grid(self, grid: Grid, seen: SeenSquares) -> None:
         """Weights that belong to places mean nothing anywhere else."""
-        built = self.architecture
-        if isinstance(built, Architecture) or not built.places:
+        if not (own_grid := self.architecture.own_grid):
             return
         moved = (
             grid.crs
             and seen.crs
             and not grid.transform.almost_equals(Affine(*seen.transform), abs(grid.transform.a) / 100)
         )
-        if (grid.height, grid.width) != built.scene or moved:
+        if (grid.height, grid.width) != own_grid or moved:
             raise ModelError(
                 "The model knows the places of the grid that it was trained on, and this is another grid; "
                 "for a model that runs anywhere, train with --no-places."
@@ -89,7 +88,8 @@ def model_bytes(generator: Sampler) -> bytes:
     contents = Contents(
         format_version=FORMAT_VERSION, architecture=network.architecture, card=generator.card, record=generator.record
     )
-    return safetensors.numpy.save(network.weights, {METADATA_KEY: contents.model_dump_json(by_alias=True)})
+    maps = {} if generator.place_maps is None else {MAPS_KEY: generator.place_maps}
+    return safetensors.numpy.save(network.weights | maps, {METADATA_KEY: contents.model_dump_json(by_alias=True)})
 
 
 def save_model(generator: Sampler, path: Path) -> None:
@@ -114,6 +114,20 @@ def load_native(path: Path) -> Sampler:
         raise ModelError(f"{path.name} is damaged: {first_line(error)}.") from error
     if not all(np.isfinite(values).all() for values in weights.values()):
         raise ModelError(f"{path.name} has weights that are NaN or infinite.")
+    maps = weights.pop(MAPS_KEY, None)
+    if (None if maps is None else maps.shape) != contents.architecture.place_maps:
+        raise ModelError(f"{path.name} is damaged: its maps of places do not fit its network.")
     network = NativeNetwork(contents.architecture, weights)
     card, digest = contents.card, hashlib.sha256(content).hexdigest()
-    return Sampler(str(path), network, card, contents.record, path, path.parent, digest, step=card.step, files=(path,))
+    return Sampler(
+        str(path),
+        network,
+        card,
+        contents.record,
+        path,
+        path.parent,
+        digest,
+        step=card.step,
+        files=(path,),
+        place_maps=maps,
+    )

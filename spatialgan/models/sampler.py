@@ -1,7 +1,7 @@
 """The seam between models and everything else: covariates and a seed in, physical values out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -84,6 +84,7 @@ class Sampler:
     step: int | None = None
     files: tuple[Path, ...] = ()  # all that were read to make it: the weights, their data files and the card
     guess: Guess | None = None
+    place_maps: np.ndarray | None = field(default=None, compare=False)  # what ours learned of each cell of a stack
 
     @property
     def native(self) -> bool:
@@ -131,9 +132,12 @@ class Sampler:
         if self.record and hasattr(self.network, "require_grid"):
             self.network.require_grid(dataset.grid, self.record.seen)
 
+    def condition(self, tiles: Scene, names: Sequence[str]) -> np.ndarray:
+        return encode(self.card, tiles, names, self.place_maps)
+
     def raw(self, tiles: Scene, names: Sequence[str], seed: int, draws: int = 1, margin: int = 0) -> np.ndarray:
         """The output before it is decoded, all finite: (draws, tiles, channels, rows, columns), less the margin."""
-        raw = self.network.run(encode(self.card, tiles, names), seed, draws, margin)
+        raw = self.network.run(self.condition(tiles, names), seed, draws, margin)
         rows, columns = (size - 2 * margin for size in tiles.inside.shape[-2:])
         if raw.shape[-2:] != (rows, columns):
             raise ModelError(f"The model turns {rows} × {columns} cells into {raw.shape[-2]} × {raw.shape[-1]}.")
