@@ -1,6 +1,7 @@
 """The last touch to a network that was fitted by likelihood: a few moments are matched on the cells that it saw.
 
-A likelihood weighs all cells alike, so it can leave the total a few percent off, and the texture too grainy.
+A likelihood weighs all cells alike, so it can leave the total a few percent off, the largest values too far apart,
+and the texture too grainy.
 """
 
 import math
@@ -12,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from spatialgan.gan.patches import Patches
-from spatialgan.models.network import CountGenerator
+from spatialgan.models.network import Cells, CountGenerator
 from spatialgan.models.noise import tile_noise
 
 CELLS, PATCHES = 30_000, 250
@@ -20,7 +21,9 @@ SQUARE, SPREAD_SLACK, SPREAD_WEIGHT = 4, 0.1, 3.0
 DOUBT = 0.03  # about the noise in a measure of the grain
 LAGS = (1, 3, 6)
 NODES = 12
-LARGEST_SHIFTS = {"occupancy": 0.3, "size": 0.12, "grain": 1.2, "tilt": 2.0}  # of the outputs' biases, which are logs
+HEADS = ("occupancy", "size", "tail")
+# Of the outputs' biases, which are logs.
+LARGEST_SHIFTS = {"occupancy": 0.3, "size": 0.3, "tail": 0.4, "grain": 1.2, "tilt": 2.0}
 
 
 class Calibration:
@@ -38,23 +41,38 @@ class Calibration:
 
     @torch.no_grad()
     def apply(self, network: CountGenerator) -> None:
-        planes, bias = network.planes, network.get_parameter("distribution.bias")
-        cells = network.describe(network.hidden(self.patches.rows(self.rows).features))[0]
-        device, shares = bias.device, self.shares.to(bias.device)
-        more = solved(
-            lambda shift: shares @ torch.sigmoid(cells.occupancy + shift), self.occupied.to(device), "occupancy"
-        )
-        chances = torch.sigmoid(cells.occupancy + more)
+        batch = self.patches.rows(self.rows)
+        hidden, shares = network.hidden(batch.features), self.shares.to(batch.target)
+        wanted = self.mean.to(shares)
+        biases = dict(zip(HEADS, network.get_parameter("distribution.bias").chunk(3), strict=True))
         # Gauss-Laguerre would ring on whole numbers, so the exponential variable is taken at mid-points of its root.
-        roots = (torch.arange(NODES, device=device) + 0.5) * 3 / NODES
+        roots = (torch.arange(NODES).to(shares) + 0.5) * 3 / NODES
         masses = functional.normalize(roots * torch.exp(-roots.square()), 1, 0)
 
-        def mean(shift: Tensor) -> Tensor:
-            amounts = network.amounts(cells._replace(log_size=cells.log_size + shift), roots.square()[:, None, None])
-            return shares @ (chances * torch.tensordot(masses, amounts, 1))
+        def occupied(cells: Cells) -> Tensor:
+            return shares @ torch.sigmoid(cells.occupancy)
 
-        bias[:planes] += more
-        bias[planes : 2 * planes] += solved(mean, self.mean.to(device), "size")
+        def moments(cells: Cells) -> list[Tensor]:
+            amounts = network.amounts(cells, roots.square()[:, None, None])
+            return [torch.sigmoid(cells.occupancy) * torch.tensordot(masses, amounts**power, 1) for power in (1, 2)]
+
+        def spread_over_error(cells: Cells) -> Tensor:
+            """As a log, once the total is right."""
+            level = (wanted / (shares @ moments(cells)[0])).log()
+            means, squares = moments(cells._replace(log_size=cells.log_size + level))
+            return torch.log(shares @ (squares - means.square()) / (shares @ (means - batch.target).square())) / 2
+
+        def match(head: str, measure: Callable[[Cells], Tensor], goal: Tensor) -> None:
+            def shifted(shift: Tensor) -> Tensor:
+                biases[head].copy_(start + shift)
+                return measure(network.describe(hidden)[0])
+
+            start = biases[head].clone()
+            biases[head].copy_(start + solved(shifted, goal, head))
+
+        match("occupancy", occupied, self.occupied.to(shares))
+        match("tail", spread_over_error, torch.zeros_like(wanted))
+        match("size", lambda cells: (shares @ moments(cells)[0]).log(), wanted.log())
         network.get_parameter("texture.bias")[0] -= self._coarsening(network)
 
     def _coarsening(self, network: CountGenerator) -> Tensor:

@@ -65,7 +65,7 @@ class Crops:
         self.architecture, self.conditional, self.device = architecture, conditional, device
         self.panels = [panel.place for panel in study.panels]
         self.panel_of = split.panels
-        self._group_of = split.squares if split.seen.scenes is None else split.panels
+        self._group_of = split.groups
         self.training, self.validation = (cells & study.mosaic.allowed for cells in (split.training, split.validation))
         if split.seen.scenes is None:  # or a network that memorised their neighbours would seem to have learned
             self.training &= ~ndimage.binary_dilation(self.validation, np.ones((3, 3)), min(RIM, split.seen.side // 4))

@@ -56,8 +56,9 @@ class FieldLearner:
         self._validation = crops.grouped(crops.validation, VALIDATION_CELLS)
         self.validation_groups = int(self._validation.groups.max()) + 1 if self._validation else 0
         # Each scene's regression was fitted without it, so for the plain spread all of them are as good as unseen.
-        both, plain = crops.training | crops.validation, architecture.places and architecture.bands
-        self._seen = crops.grouped(both, VALIDATION_CELLS)
+        # That spread is the same in all weathers, which does not suit a band with dry and wet parts.
+        plain = architecture.places and architecture.bands and not any(band.heaped for band in architecture.bands)
+        self._seen = crops.grouped(crops.training | crops.validation, VALIDATION_CELLS)
         self._refitted = self._seen if plain else None
         ends = [
             [

@@ -84,7 +84,7 @@ class Patches:
         self.training_rows = places[usable]
         self.stands_for = np.append(0.0, stands_for[kept])  # by row: how many cells of the data set
         self.validation_rows = places[kept & split.validation]
-        self.validation_squares = np.unique(split.squares[kept & split.validation], return_inverse=True)[1]
+        self.validation_squares = np.unique(split.groups[kept & split.validation], return_inverse=True)[1]
         self.occupied_cells = int((scene.total[usable] > 0).sum())
         self._places = np.pad(np.where(usable, places, 0), RIM)
         self._panels = np.append(-1, split.panels[kept])

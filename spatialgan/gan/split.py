@@ -10,6 +10,7 @@ from spatialgan.models.sampler import SeenSquares
 VALIDATION_SHARE = 0.08
 SIDES = (32, 16, 8, 4)
 WANTED_SQUARES = 300
+GROUP_SIDE = 48
 FEWEST_SCENES = 16
 RUNS = 25  # of scenes, since neighbours in time are alike
 
@@ -20,7 +21,7 @@ class Split:
 
     training: np.ndarray
     validation: np.ndarray
-    squares: np.ndarray  # each cell's square, or its run of scenes
+    groups: np.ndarray  # numbers for nearly independent parts: the squares, or parts of scenes
     panels: np.ndarray  # each cell's panel
     seen: SeenSquares
 
@@ -58,7 +59,11 @@ def split_cells(dataset: Dataset, holdout: float, validate: bool) -> Split:
         scenes=tuple(dataset.scenes[scene] for scene in scenes[~held_out[runs]]) if by_scene else None,
     )
     training = valid & ~(held_out | validation)[squares]
-    return Split(training, valid & validation[squares], squares, panels, record)
+    groups = squares
+    if by_scene:  # there may be a single run to validate on
+        parts = study.rows // GROUP_SIDE * (grid.width // GROUP_SIDE + 1) + study.columns // GROUP_SIDE
+        groups = panels.astype(int) * (int(parts.max()) + 1) + parts
+    return Split(training, valid & validation[squares], groups, panels, record)
 
 
 def _turns(order: np.ndarray, count: int) -> np.ndarray:

@@ -21,6 +21,7 @@ from spatialgan.models.regression import Regression
 WIDTHS = (16, 24, 32, 48, 48, 48)
 MAP_DEPTH = 3  # halvings; a whole scene is halved until it is at most SMALLEST_SIDE cells wide
 SMALLEST_SIDE = 6
+KEPT_MARGIN = 3  # cells at each level that the levels above it need
 PLACE_FEATURES = 4
 LEVERAGE_POWER = 0.4  # theory has 0.5 where unusual conditions cause all of the error
 INPUT_LIMIT = 6.0
@@ -88,12 +89,11 @@ class FieldGenerator(nn.Module):
                 level, error = level + wide, error * regression.narrowing
             fixed = torch.cat([self.places, regression.local_error.log()[None]], 1)
             inputs += [local / regression.error, leverage, fixed.expand(len(condition), -1, -1, -1)]
-        hidden = self._hidden(torch.cat(inputs, 1).clamp(-INPUT_LIMIT, INPUT_LIMIT) * condition[:, -1:])
-        rows, columns = (slice(margin, side - margin) for side in condition.shape[-2:])
-        hidden, level = hidden[..., rows, columns], level[..., rows, columns]
-        parts = self.plain.expand(len(hidden), -1, *hidden.shape[-2:]) if plain else self.distribution(hidden)
-        parts = parts.contiguous().unflatten(1, (self.planes, -1))
-        mix = self.texture(functional.normalize(hidden.detach(), dim=1)).contiguous().clamp(-20, 20).mul(0.5).exp()
+        hidden = self._hidden(torch.cat(inputs, 1).clamp_(-INPUT_LIMIT, INPUT_LIMIT).mul_(condition[:, -1:]), margin)
+        level = _inner(level, margin)
+        parts = self.plain.expand(len(hidden), -1, *level.shape[-2:]) if plain else _head(self.distribution, hidden)
+        parts = parts.unflatten(1, (self.planes, -1))
+        mix = _head(self.texture, functional.normalize(hidden.detach(), dim=-1)).clamp(-20, 20).mul(0.5).exp()
         centre, slopes = parts[:, :, 0], parts[:, :, 1:]
         if architecture.bands:
             centre = level + error * centre
@@ -107,22 +107,26 @@ class FieldGenerator(nn.Module):
         }
         return Field(level, centre, slopes, mix * mix.square().sum(1, keepdim=True).rsqrt(), coarse)
 
-    def _hidden(self, cells: Tensor) -> Tensor:
+    def _hidden(self, cells: Tensor, margin: int) -> Tensor:
+        """To (tiles, rows, columns, features), less the margin. On the way up, the margin is shed as soon as it can be."""
         rows, columns = cells.shape[-2:]
         step = 2 ** len(self.up)
-        cells = functional.pad(cells, (0, -columns % step, 0, -rows % step)).contiguous(
-            memory_format=torch.channels_last
-        )
+        if rows % step or columns % step:
+            cells = functional.pad(cells, (0, -columns % step, 0, -rows % step))
+        cells = cells.contiguous(memory_format=torch.channels_last)
         skips: list[Tensor] = []
         for layer in self.down:
             cells = _bent(layer(functional.avg_pool2d(cells, 2) if skips else cells))
             skips.append(cells)
         across = self.overall(cells.mean((2, 3)))[..., None, None] if self.architecture.scene else 0
-        cells = skips.pop() + _bent(self.bottom(cells) + across)
+        cells, shed = skips.pop() + _bent(self.bottom(cells) + across), 0
         for narrow, layer in zip(self.narrow[::-1], self.up[::-1], strict=True):
-            cells = skips.pop() + functional.interpolate(narrow(cells), scale_factor=2, mode="bilinear")
+            spare = max(0, (margin >> len(skips)) - KEPT_MARGIN - shed)
+            shed = 2 * (shed + spare)
+            cells = functional.interpolate(narrow(_inner(cells, spare)), scale_factor=2, mode="bilinear")
+            cells += _inner(skips.pop(), shed)
             cells = cells + _bent(layer(cells))
-        return cells[..., :rows, :columns]
+        return _inner(cells[..., : rows - 2 * shed, : columns - 2 * shed], margin - shed).movedim(1, -1).contiguous()
 
     def quantiles(self, field: Field, noise: list[Tensor]) -> Tensor:
         """Standard normal values from noise fields, all (draws, tiles, planes, rows, columns)."""
@@ -178,6 +182,17 @@ class FieldGenerator(nn.Module):
             return self.class_scores(field, quantiles).argmax(2, keepdim=True).float()
         bands = list(map(in_units, architecture.bands, self.standardised(field, quantiles).unbind(2)))
         return torch.stack(bands, 2).round() if architecture.whole_numbers else torch.stack(bands, 2)
+
+
+def _inner(cells: Tensor, margin: int) -> Tensor:
+    return cells[..., margin : cells.shape[-2] - margin, margin : cells.shape[-1] - margin]
+
+
+def _head(layer: nn.Conv2d, hidden: Tensor) -> Tensor:
+    """A 1 x 1 convolution whose outputs are stored one after another, since arithmetic on them is then vectorised."""
+    assert layer.bias is not None
+    planes = torch.addmm(layer.bias[:, None], layer.weight.flatten(1), hidden.flatten(0, 2).T)
+    return planes.view(-1, *hidden.shape[:-1]).transpose(0, 1)
 
 
 def _bent(cells: Tensor) -> Tensor:
