@@ -81,6 +81,13 @@ def test_rain_keeps_its_dry_cells(tmp_path):
     assert samples.mean() == pytest.approx(rain.mean(), rel=0.12)
 
 
+def test_a_long_tail_is_made_as_a_log(tmp_path):
+    smog = np.exp(2 + HILLS + 0.5 * fields(2, (SIDE, SIDE), 1)[0])
+    dataset = spatialgan.dataset_from_arrays({"hills": HILLS}, smog, kind="continuous")
+    samples, shares = drawn(trained(dataset, 25), dataset, tmp_path), [0.01, 0.5, 0.99]
+    np.testing.assert_allclose(np.quantile(samples, shares), np.quantile(smog, shares), rtol=0.2)
+
+
 def test_classes_come_with_their_chances_and_codes(tmp_path):
     forest = 1.5 * HILLS + fields(3, (SIDE, SIDE), 1)[0] > 0
     cover = np.where(HILLS < -1.2, 512, np.where(forest, 31, 7))
@@ -143,3 +150,9 @@ def test_format_2_gives_the_same_samples(tmp_path):
     kept = np.load(FORMATS / "2-samples.npz")
     samples = drawn(FORMATS / "2.safetensors", spatialgan.dataset_from_arrays({"cause": kept["cause"]}), tmp_path, 2)
     np.testing.assert_allclose(samples, kept["samples"], atol=1e-4)
+
+
+def test_format_3_gives_the_same_samples(tmp_path):
+    kept = np.load(FORMATS / "3-samples.npz")
+    dataset = spatialgan.dataset_from_arrays({"flat": np.eye(8, 136), "coarse": kept["coarse"]})
+    np.testing.assert_allclose(drawn(FORMATS / "3.safetensors", dataset, tmp_path, 1), kept["samples"], atol=1e-3)

@@ -7,6 +7,7 @@ import numpy as np
 from spatialgan import limits
 from spatialgan.data.dataset import Covariate, Dataset
 from spatialgan.errors import DataError
+from spatialgan.gan.coarse_inputs import as_fed, exact_copies, pixel_sides
 from spatialgan.models.card import Card, InputSpec, Transform
 from spatialgan.models.encoding import TRANSFORMS
 from spatialgan.models.native import Architecture
@@ -16,14 +17,14 @@ HEADROOM = 2  # no generated value passes this multiple of the largest observed 
 AREA_VARIATION = 1.02
 
 
-def design_card(dataset: Dataset, training: np.ndarray, roots: Mapping[int, bool] | None = None) -> Card:
-    """A skewed covariate is fed as its square root, unless `roots` decides that for it."""
+def design_card(dataset: Dataset, training: np.ndarray, scales: Mapping[int, Transform] | None = None) -> Card:
+    """A skewed covariate is fed as its square root, unless `scales` names another way that its values allow."""
     scene = dataset.study.mosaic
     area = scene.area[scene.inside]
     card = Card(
         tile=TILE,
         inputs=tuple(
-            _input(covariate, cells[training], (roots or {}).get(at))
+            _input(covariate, cells[training], (scales or {}).get(at))
             for at, (covariate, cells) in enumerate(zip(dataset.covariates, scene.covariates, strict=True))
         ),
         presence_channel=True,
@@ -34,14 +35,15 @@ def design_card(dataset: Dataset, training: np.ndarray, roots: Mapping[int, bool
     return card
 
 
-def _input(covariate: Covariate, values: np.ndarray, root: bool | None) -> InputSpec:
+def _input(covariate: Covariate, values: np.ndarray, scale: Transform | None) -> InputSpec:
     if covariate.categorical:
         classes = tuple(int(code) for code in np.unique(values))
         labels = tuple((code, covariate.legend[code]) for code in classes if code in covariate.legend)
         return InputSpec(covariate=covariate.name, classes=classes, labels=labels)
     values = values.astype(float)
-    skewed = np.mean((values - values.mean()) ** 3) > values.std() ** 3
-    transform: Transform = "sqrt" if (skewed if root is None else root) and values.min() >= 0 else "none"
+    transform = scale or ("sqrt" if skewness(values) > 1 else "none")
+    if values.min() < 0 or (transform == "log" and values.min() == 0):
+        transform = "none"
     coded = TRANSFORMS[transform][0](values)
     seen = (values.min(), values.max())
     return InputSpec(
@@ -49,7 +51,12 @@ def _input(covariate: Covariate, values: np.ndarray, root: bool | None) -> Input
     )
 
 
-def design_architecture(dataset: Dataset, card: Card, training: np.ndarray) -> Architecture:
+def skewness(values: np.ndarray) -> float:
+    centred = values - values.mean(dtype=float)
+    return float(np.mean(centred**3) / (centred.std() ** 3 or 1))
+
+
+def design_architecture(dataset: Dataset, card: Card, training: np.ndarray, supervised: bool) -> Architecture:
     if not dataset.study.mosaic.total[training].any():
         raise DataError("The whole target lies in held-out cells; train with a hold-out of 0.")
     target = dataset.study.mosaic.target[:, training]
@@ -59,7 +66,9 @@ def design_architecture(dataset: Dataset, card: Card, training: np.ndarray) -> A
     floors = [band.min() if (band == band.min()).mean() > 0.05 else 1.0 for band in occupied]
     least = floors if whole_numbers else [0.0] * len(target)
     indicators = [bool(spec.classes) for spec in card.inputs for _ in range(spec.channels)]
+    copies = exact_copies(dataset, training, pixel_sides(dataset)) if supervised else {}
     return Architecture(
+        coarse=tuple((band, as_fed(copy, card)) for band, copy in copies.items()),
         indicators=(*indicators, *[False] * (card.channels - len(indicators))),
         whole_numbers=whole_numbers,
         own_grains=len(target) > 1,

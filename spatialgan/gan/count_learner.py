@@ -41,7 +41,7 @@ class CountLearner:
         self._validation = patches.rows(patches.validation_rows[::stride])
         self._squares, self._weights = patches.validation_squares[::stride], patches.validation_weights[::stride]
         self.validation_groups = int(self._squares.max(initial=-1)) + 1
-        self._calibration = Calibration(patches) if settings.fits_likelihood and settings.conditional else None
+        self._calibration = Calibration(patches) if settings.supervised else None
 
     @torch.no_grad()
     def prepare(self) -> None:

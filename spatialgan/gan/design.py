@@ -30,8 +30,8 @@ def design_for(dataset: Dataset, split: Split, settings: TrainSettings, earlier:
         )
     if isinstance(dataset.target, Count):
         card = design_card(dataset, split.training)
-        architecture = design_architecture(dataset, card, split.training)
+        architecture = design_architecture(dataset, card, split.training, settings.supervised)
     else:
         card, architecture = design_field(dataset, split, settings)
-    maps = fit_place_maps(dataset, split, card, architecture) if settings.learns_places else None
+    maps = fit_place_maps(dataset, split, card, architecture) if settings.places and settings.supervised else None
     return Design(card, architecture.with_place_maps(maps.maps.shape) if maps else architecture, maps)

@@ -53,8 +53,9 @@ class TrainSettings(Settings):
         return cls.checked(**{key: value for key, value in earlier.items() if key in cls.model_fields} | changes)
 
     @property
-    def learns_places(self) -> bool:
-        return self.places and self.fits_likelihood and self.conditional
+    def supervised(self) -> bool:
+        """Whether parts may be fitted to the covariates directly. Otherwise they would do the discriminator's work."""
+        return self.fits_likelihood and self.conditional
 
     @property
     def fits_likelihood(self) -> bool:

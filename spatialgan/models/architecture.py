@@ -1,5 +1,6 @@
 """The sizes of our networks. They stand apart from them, so that a model's file is read without importing torch."""
 
+from abc import abstractmethod
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
@@ -17,6 +18,18 @@ MOST_PATTERNS = 128
 SceneSide = Annotated[int, Field(ge=8, le=LARGEST_SCENE)]
 
 
+class Coarse(Settings):
+    """A band's means over squares of `factor` cells, as slope * decoded channel + intercept."""
+
+    channel: int = Field(ge=0)  # among the card's
+    factor: int = Field(ge=2, le=LARGEST_SCENE)
+    slope: float
+    intercept: float
+    transform: Literal["none", "sqrt", "log"] = "none"  # with `mean` and `std`, how the channel is coded
+    mean: float = 0.0
+    std: float = 1.0
+
+
 class Inputs(Settings):
     # The planes, rows and columns of the maps of places that come before the card's channels.
     place_maps: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
@@ -30,6 +43,16 @@ class Inputs(Settings):
         """The shape of the only grid that it runs on, if it knows its places."""
         return self.place_maps[1:] if self.place_maps else None
 
+    @property
+    @abstractmethod
+    def coarse_copies(self) -> dict[int, Coarse]:
+        """By band, the input that its samples are made to average back to."""
+
+    @property
+    def rim(self) -> int:
+        """How far it draws beyond a window, so that the coarse cells on the window's edge are whole."""
+        return _in_pools(max((coarse.factor for coarse in self.coarse_copies.values()), default=0))
+
 
 class Architecture(Inputs):
     """The network for counts."""
@@ -41,11 +64,16 @@ class Architecture(Inputs):
     typical: tuple[float, ...]  # the mean of an occupied cell above `least`
     most: tuple[float, ...]
     own_grains: bool = False  # each band mixes the noise fields in its own way
+    coarse: tuple[tuple[int, Coarse], ...] = ()  # bands, and their coarse copies
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if not len(self.least) == len(self.typical) == len(self.most):
             raise ValueError("Its bands do not agree")
+        if not all(
+            0 <= band < self.band_count and each.channel < self.channels - self.map_planes for band, each in self.coarse
+        ):
+            raise ValueError("Its coarse inputs do not fit its bands")
         return self
 
     @property
@@ -60,26 +88,16 @@ class Architecture(Inputs):
         return self.model_copy(update={"place_maps": shape, "indicators": (False,) * shape[0] + self.indicators})
 
     @property
-    def rim(self) -> int:
-        return 0
+    def coarse_copies(self) -> dict[int, Coarse]:
+        return dict(self.coarse)
 
     @property
     def margin(self) -> int:
-        return MARGIN
-
-
-class Coarse(Settings):
-    """A channel that holds a band's means over squares of `factor` cells: mean = slope * channel + intercept."""
-
-    channel: int = Field(ge=0)  # among the card's
-    factor: int = Field(ge=2, le=LARGEST_SCENE)
-    slope: float
-    intercept: float
-    root_shift: float | None = None  # if the channel holds their roots, (channel + root_shift)² takes its place
+        return MARGIN + self.rim
 
 
 class Band(Settings):
-    """One band of a continuous target, in its own units or, if it has a `root_from`, in those of the root."""
+    """One band of a continuous target, in its own units or on the scale that the network makes it on."""
 
     mean: float
     std: float = Field(gt=0)
@@ -87,7 +105,8 @@ class Band(Settings):
     ceiling: float | None = None
     heaped: bool = False  # cells really lie on them
     root_from: float | None = None  # the network makes the root of the height above this, to resolve small amounts
-    coarse: Coarse | None = None  # samples are made to average back to it
+    logarithmic: bool = False  # or it makes the log, of values that are all above 0
+    coarse: Coarse | None = None
 
 
 class FieldArchitecture(Inputs):
@@ -109,7 +128,7 @@ class FieldArchitecture(Inputs):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        coarse = [band.coarse.channel for band in self.bands if band.coarse]
+        coarse = [each.channel for each in self.coarse_copies.values()]
         if (self.kind == "continuous") != bool(self.bands) or bool(self.bands) == bool(self.classes):
             raise ValueError("It must have either bands or classes")
         if (self.places and not self.scene) or max(coarse, default=0) >= self.channels - self.map_planes:
@@ -137,9 +156,8 @@ class FieldArchitecture(Inputs):
         return self.scene if self.places else super().own_grid
 
     @property
-    def rim(self) -> int:
-        """How far it draws beyond a window, so that the coarse cells on the window's edge are whole."""
-        return _in_pools(max((band.coarse.factor for band in self.bands if band.coarse), default=0))
+    def coarse_copies(self) -> dict[int, Coarse]:
+        return {index: band.coarse for index, band in enumerate(self.bands) if band.coarse}
 
     @property
     def margin(self) -> int:

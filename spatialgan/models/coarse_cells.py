@@ -1,14 +1,19 @@
-"""Making a field average back to a coarse copy of itself."""
+"""Making samples average back to a coarse copy of the target."""
+
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from spatialgan.models.architecture import Band, Coarse
-from spatialgan.models.noise import FIELD_SPACINGS, correlation
+from spatialgan.models.architecture import Band, Coarse, Inputs
+from spatialgan.models.band_scales import in_units, standardised
+from spatialgan.models.noise import correlation
 
-HALVINGS = 6  # before the last, linear step of the search for a coarse cell's shift
-DRY = 1e-6  # a mean this close to a bound, for the band's spread, is on it
+FIELD_HALVINGS, COUNT_HALVINGS = 6, 11  # in the search for a coarse cell's shift, before a last step makes it exact
+QUANTILE_REACH = 10.0  # a shift of the normal quantiles that empties or fills any cell
+DECODINGS: dict[str, Callable[[Tensor], Tensor]] = {"none": torch.clone, "sqrt": torch.square, "log": torch.exp}
+DRY = 1e-6  # a mean this close to a bound, for the band's range, is on it
 
 
 class CoarseCells:
@@ -17,8 +22,8 @@ class CoarseCells:
     Methods take (..., tiles, rows, columns). Coarse cells that lack data or reach beyond a tile are left free.
     """
 
-    def __init__(self, band: Band, coarse: Coarse, condition: Tensor, margin: int) -> None:
-        self.band, self.factor = band, coarse.factor
+    def __init__(self, coarse: Coarse, condition: Tensor, margin: int) -> None:
+        self.factor = coarse.factor
         given, present = condition[:, coarse.channel], condition[:, -1]
         self.overhangs = list(
             zip(self._overhangs(given, present, margin), self._overhangs(given.mT, present.mT, margin), strict=True)
@@ -27,7 +32,7 @@ class CoarseCells:
         given, present = given[:, rows, columns], present[:, rows, columns]
         self.shape = given.shape[-2:]
         self.whole = self._split(present).amin(-3, True) == 1
-        given = given if coarse.root_shift is None else (given + coarse.root_shift).square()
+        given = DECODINGS[coarse.transform](given * coarse.std + coarse.mean)
         self.means = self._split(given * coarse.slope + coarse.intercept).mean(-3, True)
 
     def _overhangs(self, given: Tensor, present: Tensor, margin: int) -> list[int]:
@@ -49,48 +54,68 @@ class CoarseCells:
         rows, columns = self.shape
         return torch.stack([tile[..., top : top + rows, left : left + columns] for tile, (top, left) in pairs], -3)
 
-    def within(self, noise: Tensor, mix: Tensor) -> Tensor:
-        """A coarse cell's mean is given, so the noise must have none; what is left is brought back to unit variance."""
+    def within(self, noise: Tensor, mix: Tensor, spacings: tuple[int, ...]) -> Tensor:
+        """A coarse cell's mean is given, so the noise must have none; what is left is brought back to unit variance.
+
+        `mix` is (tiles, rows, columns, noise fields).
+        """
         steps = torch.arange(float(self.factor))
-        shares = 1 - correlation(steps[:, None] - steps, FIELD_SPACINGS).mean((0, 1)).square()
-        kept = self._split((mix.square() * shares.to(mix)[:, None, None]).sum(1)).clamp(min=1e-12)
-        parts = self._split(noise)
+        shares = 1 - correlation(steps[:, None] - steps, spacings).mean((0, 1)).square()
+        kept, parts = self._split(mix.square() @ shares.to(mix)).clamp(min=1e-12), self._split(noise)
         return self._joined(torch.where(self.whole, (parts - parts.mean(-3, True)) * kept.rsqrt(), parts))
 
-    def met(self, values: Tensor) -> Tensor:
-        """Standardised values, shifted in each coarse cell so that its mean in the target's units is the given one."""
-        band, parts = self.band, self._split(values)
-        own = parts.mean(-3, True)
+    def values_met(self, band: Band, values: Tensor) -> Tensor:
+        """Standardised values, shifted in each coarse cell so that its mean in the band's units is the given one."""
+        parts = self._split(values)
+        own, level = parts.mean(-3, True), standardised(band, self.means)
         if band.floor is band.ceiling is None:
-            shifts = (self.means - band.mean) / band.std - own
-        else:
-            shifts = self._bounded_shifts(parts.detach()) - (own - own.detach())
-        return self._joined(parts + shifts * self.whole)
-
-    def _bounded_shifts(self, parts: Tensor) -> Tensor:
-        """By bisection. A shift, unlike a factor, can wet a dry cell and keeps dry ones exactly dry."""
-        band = self.band
-        level = self.means if band.root_from is None else (self.means - band.root_from).clamp(min=0).sqrt()
-        level = (level.clamp(band.floor, band.ceiling) - band.mean) / band.std
-        low, high = level - parts.amax(-3, True), level - parts.amin(-3, True)
+            return self._joined(parts + (level - own) * self.whole)
+        # A shift, unlike a factor, can wet a dry cell and keeps dry ones exactly dry.
+        fixed = parts.detach()
+        least, most = level - fixed.amax(-3, True), level - fixed.amin(-3, True)
 
         def excess(shifts: Tensor) -> Tensor:
-            return in_units(band, parts + shifts).mean(-3, True) - self.means
+            return in_units(band, fixed + shifts).mean(-3, True) - self.means
 
-        for _ in range(HALVINGS):
-            middle = (low + high) / 2
-            over = excess(middle) > 0
-            low, high = torch.where(over, low, middle), torch.where(over, middle, high)
+        low, high = _bisected(excess, least, most, FIELD_HALVINGS)
         under, over = excess(low), excess(high)
         shifts = torch.lerp(low, high, (under / (under - over).clamp(max=-1e-30)).clamp(0, 1))
-        # Rounding must not leave a trace of rain in a dry coarse cell.
-        ends = in_units(band, level.new_tensor([-torch.inf, torch.inf]))
-        slack = DRY * (in_units(band, level.new_tensor(6.0)) - in_units(band, level.new_tensor(-6.0)))
-        shifts = torch.where(self.means <= ends[0] + slack, low - 1, shifts)
-        return torch.where(self.means >= ends[1] - slack, level - parts.amin(-3, True) + 1, shifts)
+        if band.heaped:  # rounding must not leave a trace of rain in a dry coarse cell
+            ends = in_units(band, level.new_tensor([-torch.inf, torch.inf]))
+            slack = DRY * in_units(band, level.new_tensor([-6.0, 6.0])).diff()
+            shifts = torch.where(self.means <= ends[0] + slack, least - 1, shifts)
+            shifts = torch.where(self.means >= ends[1] - slack, most + 1, shifts)
+        return self._joined(parts + (shifts - own + own.detach()) * self.whole)
+
+    def counts_met(
+        self, counts_at: Callable[[Tensor], Tensor], quantiles: Tensor, smallest: float, whole: bool
+    ) -> Tensor:
+        """The counts at quantiles that are shifted in each coarse cell so that its total is the given one."""
+        parts, totals = self._split(quantiles), (self.means * self.factor**2).clamp(min=0)
+        totals = totals.round() if whole else totals
+
+        def counts(shifts: Tensor) -> Tensor:
+            return self._split(counts_at(self._joined(parts + shifts * self.whole)))
+
+        reach = torch.full_like(parts[..., :1, :, :], QUANTILE_REACH)
+        ends = _bisected(lambda shifts: counts(shifts).sum(-3, True) - totals, -reach, reach, COUNT_HALVINGS)
+        fewer, more = map(counts, ends)
+        gaps = more - fewer
+        met = fewer + (totals - fewer.sum(-3, True) - gaps.cumsum(-3) + gaps).clamp(min=0).minimum(gaps)
+        # What is too little for a cell of its own, or more than the cells would hold, goes to the fullest.
+        met *= met >= smallest
+        met.scatter_add_(-3, more.argmax(-3, True), totals - met.sum(-3, True))
+        return self._joined(torch.where(self.whole, met.clamp(min=0), fewer))
 
 
-def in_units(band: Band, standardised: Tensor) -> Tensor:
-    values = standardised * band.std + band.mean
-    values = values if band.floor is band.ceiling is None else values.clamp(band.floor, band.ceiling)
-    return values if band.root_from is None else band.root_from + values.square()
+def coarse_cells_of(inputs: Inputs, condition: Tensor, margin: int) -> dict[int, CoarseCells]:
+    of_card = condition[:, inputs.map_planes :]
+    return {band: CoarseCells(coarse, of_card, margin) for band, coarse in inputs.coarse_copies.items()}
+
+
+def _bisected(excess: Callable[[Tensor], Tensor], low: Tensor, high: Tensor, halvings: int) -> tuple[Tensor, Tensor]:
+    for _ in range(halvings):
+        middle = (low + high) / 2
+        over = excess(middle) > 0
+        low, high = torch.where(over, low, middle), torch.where(over, middle, high)
+    return low, high

@@ -14,7 +14,8 @@ from torch.nn import functional
 
 from spatialgan.errors import ModelError
 from spatialgan.models.architecture import FieldArchitecture
-from spatialgan.models.coarse_cells import CoarseCells, in_units
+from spatialgan.models.band_scales import in_units
+from spatialgan.models.coarse_cells import CoarseCells, coarse_cells_of
 from spatialgan.models.noise import FIELD_SPACINGS
 from spatialgan.models.regression import Regression
 
@@ -100,15 +101,11 @@ class FieldGenerator(nn.Module):
             # The first output widens all stretches at once, so that the spread is learned before the shape.
             logs = torch.cat([slopes[:, :, :1], slopes[:, :, :1] + slopes[:, :, 1:] / 2], 2).roll(3, 2)
             slopes = logs.clamp(-9, 4).exp() * (error * self.widening).unsqueeze(-3)
-        coarse = {
-            index: CoarseCells(band, band.coarse, condition[:, architecture.map_planes :], margin)
-            for index, band in enumerate(architecture.bands)
-            if band.coarse
-        }
+        coarse = coarse_cells_of(architecture, condition, margin)
         return Field(level, centre, slopes, mix * mix.square().sum(1, keepdim=True).rsqrt(), coarse)
 
     def _hidden(self, cells: Tensor, margin: int) -> Tensor:
-        """To (tiles, rows, columns, features), less the margin. On the way up, the margin is shed as soon as it can be."""
+        """To (tiles, rows, columns, features), less the margin, which is shed on the way up as soon as it can be."""
         rows, columns = cells.shape[-2:]
         step = 2 ** len(self.up)
         if rows % step or columns % step:
@@ -140,7 +137,7 @@ class FieldGenerator(nn.Module):
             return total
         bands = list(total.unbind(2))
         for index, cells in field.coarse.items():
-            bands[index] = cells.within(bands[index], field.mix)
+            bands[index] = cells.within(bands[index], field.mix.movedim(1, -1), self.spacings)
         return torch.stack(bands, 2)
 
     def at_quantiles(self, field: Field, quantiles: Tensor) -> Tensor:
@@ -157,7 +154,7 @@ class FieldGenerator(nn.Module):
             return values
         bands = list(values.unbind(2))
         for index, cells in field.coarse.items():
-            bands[index] = cells.met(bands[index])
+            bands[index] = cells.values_met(self.architecture.bands[index], bands[index])
         return torch.stack(bands, 2)
 
     def quantile_of(self, field: Field, values: Tensor) -> Tensor:

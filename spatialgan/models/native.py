@@ -12,10 +12,11 @@ import safetensors.numpy
 from affine import Affine
 from pydantic import model_validator
 
-from spatialgan.data.grid import Grid
+from spatialgan.data.dataset import Dataset
 from spatialgan.errors import ModelError, first_line
-from spatialgan.models.architecture import Architecture, FieldArchitecture
+from spatialgan.models.architecture import Architecture, Coarse, FieldArchitecture
 from spatialgan.models.card import Card
+from spatialgan.models.encoding import covariate_index
 from spatialgan.models.files import damaged, safetensors_metadata
 from spatialgan.models.sampler import Sampler, SeenSquares, TrainingRecord
 from spatialgan.records import Result
@@ -53,16 +54,16 @@ class NativeNetwork:
     def margin(self) -> int:
         return self.architecture.margin
 
-    def require_grid(self, grid: Grid, seen: SeenSquares) -> None:
-        """Weights that belong to places mean nothing anywhere else."""
-        if not (own_grid := self.architecture.own_grid):
-            return
+    def require_fit(self, dataset: Dataset, card: Card, seen: SeenSquares) -> None:
+        built, grid = self.architecture, dataset.grid
+        for coarse in () if dataset.described_target else built.coarse_copies.values():
+            _require_finer_grid(dataset, card, coarse)
         moved = (
             grid.crs
             and seen.crs
             and not grid.transform.almost_equals(Affine(*seen.transform), abs(grid.transform.a) / 100)
         )
-        if (grid.height, grid.width) != own_grid or moved:
+        if built.own_grid and ((grid.height, grid.width) != built.own_grid or moved):
             raise ModelError(
                 "The model knows the places of the grid that it was trained on, and this is another grid; "
                 "for a model that runs anywhere, train with --no-places."
@@ -79,6 +80,20 @@ class NativeNetwork:
 
     def run(self, condition: np.ndarray, seed: int, draws: int, margin: int = 0) -> np.ndarray:
         return self.inference.run(condition, seed, draws, margin)
+
+
+def _require_finer_grid(dataset: Dataset, card: Card, coarse: Coarse) -> None:
+    """With no target, a coarse covariate may have set the grid, and then there are no finer cells to make."""
+    name = [spec.covariate for spec in card.inputs for _ in range(spec.channels)][coarse.channel]
+    at, side = covariate_index(name, dataset.names), dataset.grid.sides[1]
+    if dataset.covariates[at].source_cells >= 1.5:
+        return
+    steps = np.abs(np.diff(dataset.read(dataset.showcase(256)).covariates[at])) > 0
+    if steps.any(0).mean() > 1.2 / coarse.factor:  # so its file is not an enlarged copy either
+        raise ModelError(
+            f"The model makes cells {coarse.factor} times as fine as those of {name}, which set this data set's grid; "
+            f"add cell_size = {side / coarse.factor:.10g} under [target], or list a fine covariate first."
+        )
 
 
 def model_bytes(generator: Sampler) -> bytes:

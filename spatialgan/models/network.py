@@ -6,6 +6,7 @@ sets the texture and leaves the distribution alone.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from spatialgan.models.architecture import Architecture
+from spatialgan.models.coarse_cells import CoarseCells, coarse_cells_of
 from spatialgan.models.noise import SPACINGS
 
 POOLS = (1, 2, 4, 8)
@@ -54,16 +56,31 @@ class CountGenerator(nn.Module):
         for name in ("indicators", "least", "typical", "most"):
             self.register_buffer(name, torch.tensor(getattr(architecture, name)), persistent=False)
 
-    def field(self, condition: Tensor, margin: int) -> tuple[Cells, Tensor]:
+    def field(self, condition: Tensor, margin: int) -> tuple[Cells, Tensor, dict[int, CoarseCells]]:
         """All that does not depend on the noise."""
         parts = self.context(condition, margin)
         rows = max(1, STRIP_VALUES // sum(part[:, 0].numel() for part in parts))
         strips = zip(*(part.split(rows, 1) for part in parts), strict=True)
-        return self.describe(torch.cat([self.hidden(torch.cat(strip, -1)) for strip in strips], 1))
+        cells, mix = self.describe(torch.cat([self.hidden(torch.cat(strip, -1)) for strip in strips], 1))
+        return cells, mix, coarse_cells_of(self.architecture, condition, margin)
 
-    def draw(self, field: tuple[Cells, Tensor], noise: list[Tensor]) -> Tensor:
+    def draw(self, field: tuple[Cells, Tensor, dict[int, CoarseCells]], noise: list[Tensor]) -> Tensor:
         """Samples, from noise fields of the same shape: (draws, tiles, bands, rows, columns)."""
-        return self.values(field[0], self.quantiles(field[1], noise))[0].movedim(-1, -3)
+        cells, mix, coarse = field
+        quantiles = self.quantiles(mix, noise)
+        sample, built = self.values(cells, quantiles)[0], self.architecture
+        for band, given in coarse.items():
+            of_band = self.mix_by_band(mix)[..., band * built.own_grains, :]
+            sample[..., band] = given.counts_met(
+                partial(self._band_values, cells, band),
+                given.within(quantiles[..., band], of_band, SPACINGS),
+                built.least[band],
+                built.whole_numbers,
+            )
+        return sample.movedim(-1, -3)
+
+    def _band_values(self, cells: Cells, band: int, quantiles: Tensor) -> Tensor:
+        return self.values(cells, quantiles[..., None])[0][..., band]
 
     def context(self, condition: Tensor, margin: int) -> list[Tensor]:
         """(tiles, channels, rows, columns) to (tiles, rows, columns, features) less the margin, in several parts."""

@@ -129,8 +129,8 @@ class Sampler:
 
     def require_fit(self, dataset: Dataset) -> None:
         require_fit(self.card, dataset)
-        if self.record and hasattr(self.network, "require_grid"):
-            self.network.require_grid(dataset.grid, self.record.seen)
+        if self.record and hasattr(self.network, "require_fit"):
+            self.network.require_fit(dataset, self.card, self.record.seen)
 
     def condition(self, tiles: Scene, names: Sequence[str]) -> np.ndarray:
         return encode(self.card, tiles, names, self.place_maps)
