@@ -17,6 +17,7 @@ from spatialgan.models.architecture import LARGEST_SCENE, WIDEST_SMOOTHING, Band
 from spatialgan.models.band_scales import standardised
 from spatialgan.models.card import Card, Transform
 
+SPACINGS = (1, 2, 3, 5, 8, 14, 40)  # of the noise; a mix of two that lie far apart is unlike one between them
 MOST_CLASSES = 64
 HEAP = 0.005  # the share of cells at the lowest or highest value that makes it a bound
 LOG_SKEW = 1.5  # positive values that are more skewed are made as logs, if those are far less so
@@ -61,6 +62,7 @@ def design_field(dataset: Dataset, split: Split, settings: TrainSettings) -> tup
         whole_numbers=not classes and bool((values == values.round()).all()),
         units=target.units,
         scene=scene,
+        spacings=SPACINGS,
         places=bool(scene) and settings.places and settings.supervised and len(classes or bands) <= MOST_PLACE_PLANES,
     )
     return card, architecture

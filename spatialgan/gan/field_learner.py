@@ -130,7 +130,9 @@ class FieldLearner:
             network, field._replace(centre=field.centre.detach(), slopes=field.slopes.detach()), 2, noise
         )
         if network.architecture.classes:
-            return masked_mean(surprise(field, crop), crop.mask) + class_texture_loss(field, members, crop)
+            return masked_mean(surprise(field, crop), crop.mask) + class_texture_loss(
+                field, members, crop, network.spacings
+            )
         texture = texture_loss((members - crop.target) / network.regression.error, crop.mask)
         of_cells = masked_mean(quantile_scores(network, field, crop, self._ends), crop.mask)
         return of_cells + heap_loss(network, field, crop, self._heaps) + texture

@@ -9,7 +9,7 @@ from torch.nn import functional
 from spatialgan.gan.crops import Crop
 from spatialgan.gan.pieces import crps_loss, masked_mean
 from spatialgan.models.field_network import Field, FieldGenerator
-from spatialgan.models.noise import FIELD_SPACINGS, correlation
+from spatialgan.models.noise import correlation
 
 # Normal quantiles and their weights. These make the sum a CRPS, but for a little more stress on the tails.
 NODES = {-2.3: 0.06, -1.5: 0.13, -0.7: 0.22, 0.0: 0.27, 0.7: 0.22, 1.5: 0.13, 2.3: 0.06}
@@ -61,7 +61,7 @@ def texture_loss(errors: Tensor, mask: Tensor) -> Tensor:
     return (stacked * (stacked.mean() / (stacked + 1e-9)).detach().clamp(0.3, 5)).mean()
 
 
-def class_texture_loss(field: Field, members: Tensor, crop: Crop) -> Tensor:
+def class_texture_loss(field: Field, members: Tensor, crop: Crop, spacings: tuple[int, ...]) -> Tensor:
     """Its gradient favours finer noise where neighbours share a class too often, and wider noise elsewhere.
 
     It acts on the logs of the fields' shares, so a field that was shut out early can come back as fast as it went.
@@ -69,7 +69,7 @@ def class_texture_loss(field: Field, members: Tensor, crop: Crop) -> Tensor:
     losses, drawn, shares = [], members.detach(), field.mix.detach().square()
     logs = field.mix.log() - field.mix.log().mean(1, True)
     for lag in CLASS_LAGS:
-        of_fields = correlation(shares.new_tensor(float(lag)), FIELD_SPACINGS)[:, None, None]
+        of_fields = correlation(shares.new_tensor(float(lag)), spacings)[:, None, None]
         closer = (logs * (of_fields - (shares * of_fields).sum(1, True))).sum(1, True)
         pairs = (_neighbours(cells, lag) for cells in (drawn, crop.target, crop.mask, closer))
         for made, observed, masks, both in zip(*pairs, strict=True):

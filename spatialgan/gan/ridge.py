@@ -66,19 +66,23 @@ def fit_local(regression: Regression, crops: Crops, scenes: Sequence[Window]) ->
     trust = 1 / (misses + LEAST_MISS * misses.mean(0) + 1e-12)
     roots = _by_place(trust / trust.mean(0)).sqrt()
     known, wanted = known * roots, wanted * roots
+    by_phase, alike = _fit_phases(regression, known, wanted, left.shape[-2:])
+    wanted = wanted - alike
     some = torch.randperm(len(known), generator=torch.Generator().manual_seed(0))[:PLACES_AT_ONCE]
     penalty = min(PENALTIES, key=lambda each: float((_solve(known[some], wanted[some], each)[1] - wanted[some]).norm()))
     weights, unseen = _solve_all(known, wanted, penalty)
-    weights, unseen = weights.to(left.device), (unseen / roots).to(left.device)
+    weights, unseen, alike = (
+        each.to(left.device) for each in (weights + by_phase, (unseen + alike) / roots, alike / roots)
+    )
     regression.local.copy_((weights / scales[:, None]).permute(2, 1, 0).reshape_as(regression.local))
     sampled = terms[..., ::LEVERAGE_STEP, ::LEVERAGE_STEP].permute(2, 3, 0, 1).cpu().double()
     among = sampled.mT @ sampled / len(terms)
     inverse = torch.linalg.inv(among + penalty * torch.eye(terms.shape[1]))
     mean_leverage = (inverse * among).sum((2, 3), True).clamp(min=1e-3)
     regression.whitening.copy_(torch.linalg.cholesky(inverse / mean_leverage) / scales.cpu()[:, None])
-    unseen = unseen.permute(1, 2, 0).reshape_as(left)
+    unseen, alike = (each.permute(1, 2, 0).reshape_as(left) for each in (unseen, alike))
     wide = _fit_patterns(regression, crop, left - unseen)
-    if (left - unseen - wide).square().sum() >= (1 - NEEDED_GAIN) * left.square().sum():
+    if (left - unseen - wide).square().sum() >= (1 - NEEDED_GAIN) * (left - alike).square().sum():
         return None
     squares, counts = (left - unseen).square().sum(0), crop.mask.sum(0)
     overall = (squares.sum((1, 2), True) / counts.sum()).clamp(min=SMALLEST_ERROR**2)
@@ -86,6 +90,22 @@ def fit_local(regression: Regression, crops: Crops, scenes: Sequence[Window]) ->
     regression.local_error.copy_(((squares / overall + 1) / (counts + 1)).sqrt())
     regression.narrowing.copy_((((left - unseen - wide).square().sum(0) + overall) / (squares + overall)).sqrt())
     return dict(zip(scenes, torch.stack([unseen, wide], 1), strict=True))
+
+
+def _fit_phases(regression: Regression, known: Tensor, wanted: Tensor, shape: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """As `_solve`, with one regression for all places that lie alike in their coarse cells.
+
+    That is interpolation, which holds anywhere. A place's own regression must do better, and is drawn towards it.
+    """
+    side = max((regression.pixels[channel] for channel in regression.around), default=1)
+    phases = (torch.arange(shape[0])[:, None] % side * side + torch.arange(shape[1]) % side).flatten()
+    weights, unseen = known.new_empty(len(known), known.shape[2], wanted.shape[2]), torch.empty_like(wanted)
+    for phase in phases.unique():
+        places = phases == phase
+        terms, target = (part[places].transpose(0, 1).flatten(0, 1)[None] for part in (known, wanted))
+        weights[places], predicted = _solve(terms, target, PENALTIES[0])
+        unseen[places] = predicted[0].unflatten(0, (known.shape[1], -1)).transpose(0, 1)
+    return weights, unseen
 
 
 def _fit_patterns(regression: Regression, crop: Crop, left: Tensor) -> Tensor:

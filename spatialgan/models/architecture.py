@@ -119,6 +119,10 @@ class FieldArchitecture(Inputs):
     )
     bands: tuple[Band, ...] = Field(default=(), max_length=limits.TARGET_BANDS)
     classes: int = Field(default=0, ge=0, le=limits.CLASSES)
+    # Cells between the knots of each noise field; a file of format 2 does not list its own.
+    spacings: tuple[Annotated[int, Field(ge=1, le=LARGEST_SCENE)], ...] = Field(
+        (1, 2, 5, 14, 40), min_length=1, max_length=16
+    )
     whole_numbers: bool = False
     units: str | None = None
     labels: tuple[str, ...] = ()  # of the classes

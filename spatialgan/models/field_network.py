@@ -16,7 +16,6 @@ from spatialgan.errors import ModelError
 from spatialgan.models.architecture import FieldArchitecture
 from spatialgan.models.band_scales import in_units
 from spatialgan.models.coarse_cells import CoarseCells, coarse_cells_of
-from spatialgan.models.noise import FIELD_SPACINGS
 from spatialgan.models.regression import Regression
 
 WIDTHS = (16, 24, 32, 48, 48, 48)
@@ -40,13 +39,12 @@ class Field(NamedTuple):
 
 
 class FieldGenerator(nn.Module):
-    spacings = FIELD_SPACINGS
     widening: Tensor
     trusted: Tensor
 
     def __init__(self, architecture: FieldArchitecture) -> None:
         super().__init__()
-        self.architecture, self.planes = architecture, architecture.planes
+        self.architecture, self.planes, self.spacings = architecture, architecture.planes, architecture.spacings
         self.regression = Regression(architecture)
         inputs = self.regression.term_count + self.planes
         if architecture.places and architecture.scene:

@@ -10,10 +10,9 @@ from spatialgan.data.windows import Window, paste
 
 # Cells between the knots of each field. Its correlation reaches about as far.
 SPACINGS = (1, 2, 5, 14)
-FIELD_SPACINGS = (*SPACINGS, 40)  # errors in a smooth field reach further than those in counts
 KNOT_WIDTH = 0.55  # of the Gaussian around each knot, in spacings
 KNOT_REACH = 2
-CHUNKS = {1: 256, 2: 64, 5: 32, 14: 32, 40: 32}  # knots are drawn in squares of this side, each with its own seed
+CHUNKS, CHUNK = {1: 256, 2: 64}, 32  # knots are drawn in squares of this side, each with its own seed
 
 
 def _knots(start: int, size: int, spacing: int) -> tuple[int, int]:
@@ -74,7 +73,7 @@ def placed_noise(window: Window, sources: int, seed: int, draw: int, spacings: t
         (row, height), (column, width) = _knots(*window[::2], spacing), _knots(*window[1::2], spacing)
         needed = Window(row, column, height, width)
         knots = np.empty((sources, height, width), np.float32)
-        for chunk in needed.squares(CHUNKS[spacing]):
+        for chunk in needed.squares(CHUNKS.get(spacing, CHUNK)):
             paste(_chunk(chunk, spacing, sources, seed, draw), chunk, knots, needed)
         fields.append(_smooth(torch.from_numpy(knots), window, spacing))
     return fields
