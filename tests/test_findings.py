@@ -194,3 +194,17 @@ def test_a_time_budget_cuts_the_tiles_and_says_so(town, monkeypatch):
     assert diagnosis.cut_short and any("time budget of 80 s" in line for line in diagnosis.assumptions)
     assert clock[0] < 110
     assert diagnosis.conditioning.condition_shape == "healthy"
+
+
+@pytest.mark.parametrize("pattern", [0, 0.1])
+def test_a_broad_crest_in_the_spectrum_is_no_checkerboard(pattern):
+    random = np.random.default_rng(0)
+    cause, own = (np.stack([smooth_field(random, (32, 32), width) for _ in range(200)]) for width in (4, 1))
+    frequencies = np.fft.fftfreq(32, 1 / 32)
+    ring = np.exp(-np.square(np.hypot(frequencies[:, None], 0.6 * frequencies) - 4) / 8) * (1 + np.abs(frequencies) / 4)
+    noise = np.fft.ifft2(np.fft.fft2(random.normal(size=(4, *own.shape))) * ring).real
+    samples = cause + noise / noise.std() + pattern * (-1) ** np.add.outer(np.arange(32), np.arange(32))
+    dataset = spatialgan.dataset_from_arrays({"cause": cause}, cause + own, kind="continuous")
+    kinds = [finding.kind for finding in spatialgan.diagnose_ensemble(samples, dataset).findings]
+    assert "clustering" in kinds
+    assert ("checkerboard" in kinds) == bool(pattern)

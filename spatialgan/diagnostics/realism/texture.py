@@ -1,7 +1,7 @@
 """The grain of the samples: their clumps, periodic patterns, and how their bands go together."""
 
 import numpy as np
-from scipy import special
+from scipy import ndimage, special
 
 from spatialgan.data.windows import block_sum
 from spatialgan.diagnostics.ensemble import TEXTURE, Band, Diagnostic, Ensemble
@@ -85,6 +85,9 @@ def find_checkerboard(band: Band) -> Finding:
     chance = special.gammainccinv(tiles, thresholds.check_alpha / mean.size) / tiles
     peaks = (mean > 1.3 * chance * background) & (np.abs(cycles).max(0) >= 1 / LONGEST_PERIOD)
     peaks &= mean - background > 4 * (seen - _background(seen))  # a coarse covariate leaves its own lattice in both
+    # A pattern is a spike. The flank of a broad crest, such as downscaling leaves, also stands above its background.
+    spikes = peaks & (mean == ndimage.maximum_filter(mean, 3, mode="wrap"))
+    peaks &= ndimage.maximum_filter(spikes, 5, mode="wrap")
     size = Size.of_mean(
         (made - background)[:, peaks].sum(1),
         "% of the local mean or spread",
