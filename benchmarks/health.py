@@ -7,12 +7,14 @@ import pandas as pd
 
 import spatialgan
 from benchmarks.common import SHARED
+from benchmarks.targets import TARGETS
 
 PLACES = ["demo", *(place for place in ("berlin", "muenster", "sao_miguel") if (SHARED / "data" / place).is_dir())]
 
 
 def run(place, seed):
-    dataset = spatialgan.load_dataset(place if place.startswith("demo") else SHARED / "data" / place / "dataset.toml")
+    source = place if place.startswith("demo") else SHARED / "data" / place / "dataset.toml"
+    dataset = TARGETS[place](seed) if place in TARGETS else spatialgan.load_dataset(source)
     with tempfile.TemporaryDirectory() as folder:
         diagnosis = spatialgan.diagnose(spatialgan.train(dataset, folder, seed=seed).model_path, dataset, seed=seed)
     total = next(each for each in (*diagnosis.findings, *diagnosis.checks) if each.kind == "total")
@@ -24,12 +26,13 @@ def run(place, seed):
         "held_out": diagnosis.scores.held_out,
         "spread_skill": round(diagnosis.scores.spread_skill, 2),
         "total": round(total.size.value, 3),
+        "skill": round(diagnosis.scores.skill, 2),
     }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("places", nargs="*", default=PLACES)
+    parser.add_argument("places", nargs="*", default=PLACES, help=f"also {', '.join(TARGETS)}")
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=100)
     parser.add_argument("--workers", type=int)
