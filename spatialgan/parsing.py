@@ -12,7 +12,7 @@ import charset_normalizer
 from pydantic import BaseModel, ValidationError
 
 from spatialgan import limits
-from spatialgan.errors import SpatialGanError, first_line
+from spatialgan.errors import SpatialGanError, first_line, place_of, what_is_invalid
 from spatialgan.records import Settings
 
 S = TypeVar("S", bound=Settings)
@@ -76,16 +76,10 @@ def validated(kind: type[S], values: Mapping[str, Any], source: str, error: type
         return kind.model_validate(values)
     except ValidationError as invalid:
         # A misspelt key also shows up as a missing one, so it is named first.
-        problem = min(invalid.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        place = ".".join(str(part + 1) if isinstance(part, int) else part for part in problem["loc"])
-        if problem["type"] == "extra_forbidden":
-            hint = did_you_mean(str(problem["loc"][-1]), _keys(kind))
-            raise error(f"{source} has the unknown key '{place}'{hint or '.'}") from None
-        if problem["type"] == "missing":
-            raise error(f"{source} lacks the key '{place}'.") from None
-        reason = problem["msg"].removeprefix("Value error, ")
-        given = "" if isinstance(problem["input"], Mapping) else f", not {problem['input']!r:.60}"
-        raise error(f"{source}: {place + ': ' if place else ''}{reason[0].lower()}{reason[1:]}{given}.") from None
+        for *within, key in (each["loc"] for each in invalid.errors() if each["type"] == "extra_forbidden"):
+            where, hint = f" in {place_of(within)}" * bool(within), did_you_mean(str(key), _keys(kind))
+            raise error(f"{source} has the unknown key '{key}'{where}{hint or '.'}") from None
+        raise error(f"{source}: {what_is_invalid(invalid)}.") from None
 
 
 def did_you_mean(word: str, known: list[str]) -> str:

@@ -57,7 +57,7 @@ def test_train_check_diagnose_generate(tmp_path):
     ("fault", "message"),
     [
         ("missing", "names landuse.tif, which does not exist"),
-        ("misspelt", "'covariates.1.knd'; did you mean 'kind'?"),
+        ("misspelt", "'knd' in entry 1 of 'covariates'; did you mean 'kind'?"),
         ("apart", "does not overlap"),
     ],
 )

@@ -154,8 +154,8 @@ def test_inputs_are_never_outputs_and_leftovers_go(examples, tmp_path, monkeypat
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"seed": -1}, "seed: input should be greater than or equal to 0, not -1"),
-        ({"samples": 0}, "samples: input should be"),
+        ({"seed": -1}, "'seed' must be at least 0, not -1"),
+        ({"samples": 0}, "'samples' must be at least 1"),
         ({"name": "out.png"}, "must end in .tif or .tiff or .nc, unlike out.png"),
         ({"quantiles": [0.5]}, "needs several samples"),
         ({"zone_totals": "people"}, "--zones"),

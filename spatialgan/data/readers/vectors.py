@@ -61,7 +61,9 @@ def read_feature_parts(path: Path, layer: str | None = None) -> Iterator[Feature
             case _:
                 yield _read_geojson(path)
     except (OSError, zipfile.BadZipFile, shapely.errors.ShapelyError, RuntimeError) as error:
-        raise DataError(f"{path.name} cannot be read: {first_line(error)}.") from error
+        lacks_index = "SHAPE_RESTORE_SHX" in str(error)
+        reason = "a shapefile needs its .shx, .dbf and .prj files with it" if lacks_index else first_line(error)
+        raise DataError(f"{path.name} cannot be read: {reason}.") from error
 
 
 def polygon_layers(path: Path) -> dict[str, list[str]]:
