@@ -20,7 +20,7 @@ COMPARISON = "comparison"
 
 @dataclass(frozen=True)
 class Example:
-    """A run of our own trainer or, with a `design`, a small network of another kind in an ONNX file."""
+    """A run of our own trainer or, with a `design`, a small network of another kind."""
 
     note: str
     settings: dict[str, Any] = field(default_factory=dict)
@@ -28,6 +28,7 @@ class Example:
     reverses_classes: bool = False
     spoil: Callable[[np.ndarray], np.ndarray] | None = None  # what happened to the target that it was trained on
     design: dict[str, Any] | None = None
+    suffix: str = ".onnx"  # of that network's file
 
 
 def _displaced(houses: np.ndarray) -> np.ndarray:
@@ -107,6 +108,12 @@ VALLEY_EXAMPLES = {
         "On purpose, its loss saw only means over 2 × 2 cells, so nothing evened the pattern out.",
         design={"transposed": True},
     ),
+    "wrong-mode": Example(
+        "A small ResNet with batch norm, trained on other days and mostly with frozen statistics. On purpose, its card "
+        "runs it in train mode, as pix2pix does. It is small enough to keep lesser faults once that is mended.",
+        design={},
+        suffix=".pth",
+    ),
 }
 EXAMPLES = {DEMO: TOWN_EXAMPLES, DEMO_DOWNSCALING: VALLEY_EXAMPLES}
 
@@ -116,8 +123,8 @@ def example(name: str, dataset: str = DEMO) -> Path:
     if name not in EXAMPLES.get(dataset, {}):
         known = "; ".join(f"for {data}: {', '.join(examples)}" for data, examples in EXAMPLES.items())
         raise ModelError(f"There is no example '{name}' for {dataset}. The examples are, {known}.")
-    place = FOLDER / FOLDERS[dataset] / name
-    return Run(place).model_path if EXAMPLES[dataset][name].design is None else place.with_suffix(".onnx")
+    place, recipe = FOLDER / FOLDERS[dataset] / name, EXAMPLES[dataset][name]
+    return Run(place).model_path if recipe.design is None else place.with_suffix(recipe.suffix)
 
 
 def example_runs() -> dict[str, Run]:
@@ -155,7 +162,7 @@ def _make(data: str, recipe: Example, place: Path) -> None:
     from spatialgan.gan.loop import train
     from spatialgan.models.loading import load_model
     from spatialgan.models.native import save_model
-    from spatialgan.workflows.demo_networks import Design, train_downscaler, train_house_rates
+    from spatialgan.workflows.demo_networks import Design, train_downscaler, train_house_rates, train_with_batch_norm
 
     dataset = load_dataset(data)
     if recipe.spoil:
@@ -166,6 +173,9 @@ def _make(data: str, recipe: Example, place: Path) -> None:
             sampler = load_model(run.model_path)
             classes = sampler.card.inputs[0].classes[::-1]
             save_model(sampler.with_card(sampler.card.with_input(0, classes=classes)), run.model_path)
+    elif recipe.suffix == ".pth":
+        place.parent.mkdir(parents=True, exist_ok=True)
+        train_with_batch_norm(place.with_suffix(recipe.suffix), **recipe.design)
     elif data == DEMO:
         train_house_rates(place, dataset, **recipe.design)
     else:

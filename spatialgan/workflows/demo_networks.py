@@ -13,7 +13,8 @@ from spatialgan.data import valley
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.town import LEGEND
 from spatialgan.models.device import one_thread
-from spatialgan.models.loading import export
+from spatialgan.models.loading import export, load_card
+from spatialgan.storage import write_whole
 
 TILE, BATCH, WIDTH = 32, 6, 12
 LAGS = [
@@ -129,12 +130,16 @@ def _standard(values: np.ndarray, by: tuple[float, float]) -> Tensor:
     return torch.tensor((values - by[0]) / by[1], dtype=torch.float32).reshape(-1, 1, *values.shape[-2:])
 
 
+def _training_days() -> list[Tensor]:
+    """Fine and coarse temperatures on other days than the built-in data set's, and the elevation."""
+    temperatures = [_standard(each, DEGREES) for each in valley.temperatures(TRAINING_DAYS, seed=1)]
+    return [*temperatures, _standard(valley.elevation(), METRES)]
+
+
 def train_downscaler(path: Path, design: Design) -> None:
-    """On other days than the built-in data set's."""
     torch.manual_seed(0)
     network, random = Downscaler(design), np.random.default_rng(0)
-    stacks = [_standard(each, DEGREES) for each in valley.temperatures(TRAINING_DAYS, seed=1)]
-    stacks.append(_standard(valley.elevation(), METRES))
+    stacks = _training_days()
     kept = slice(design.loss_margin, TILE - design.loss_margin)
 
     def loss() -> Tensor:
@@ -147,6 +152,54 @@ def train_downscaler(path: Path, design: Design) -> None:
 
     _fit(network, loss, design.steps)
     export(network, VALLEY_CARD, path)
+
+
+def _normalised(*layers: nn.Module) -> list[nn.Module]:
+    return [*layers, nn.BatchNorm2d(layers[-1].get_parameter("weight").shape[0]), nn.ReLU()]
+
+
+class Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        halves = [_normalised(nn.ReflectionPad2d(1), nn.Conv2d(width, width, 3)) for _ in range(2)]
+        self.conv_block = nn.Sequential(*halves[0], *halves[1][:-1])
+
+    def forward(self, cells: Tensor) -> Tensor:
+        return cells + self.conv_block(cells)
+
+
+def resnet(inputs: int) -> nn.Sequential:
+    """With batch norm. Its layers are named as in pix2pix, so that its weights open with no code."""
+    return nn.Sequential(
+        *_normalised(nn.ReflectionPad2d(2), nn.Conv2d(inputs, WIDTH, 5)),
+        *_normalised(nn.Conv2d(WIDTH, 2 * WIDTH, 3, 2, 1)),
+        Block(2 * WIDTH),
+        *_normalised(
+            nn.Upsample(scale_factor=2, mode="bilinear"), nn.ReflectionPad2d(1), nn.Conv2d(2 * WIDTH, WIDTH, 3)
+        ),
+        nn.ReflectionPad2d(2),
+        nn.Conv2d(WIDTH, 1, 5),
+    )
+
+
+def train_with_batch_norm(path: Path, steps: tuple[int, int] = (300, 3000)) -> None:
+    """A downscaler whose batch statistics are frozen after the first steps. Its card says to use each tile's own."""
+    torch.manual_seed(0)
+    network, random, stacks = resnet(3), np.random.default_rng(0), _training_days()
+
+    def loss() -> Tensor:
+        fine, coarse, elevation = _patches(random, *stacks)
+        condition = functional.interpolate(coarse, scale_factor=valley.FACTOR, mode="bilinear"), elevation
+        first, second = (network(torch.cat([*condition, torch.randn_like(fine)], 1)) for _ in range(2))
+        return _texture_crps(first, second, fine)
+
+    for count in steps:
+        _fit(network, loss, count)  # which leaves it in eval mode
+    torch.save(network.state_dict(prefix="model."), path)
+    coarse, elevation = (spec | {"input": None} for spec in VALLEY_CARD["inputs"])
+    running = {"noise_channels": 1, "activation": "none", "mode": "train"}
+    card = VALLEY_CARD | running | {"inputs": [coarse | {"upsample": "bilinear"}, elevation]}
+    write_whole(path.with_suffix(".toml"), load_card(card).as_toml())
 
 
 class HouseRates(nn.Module):
