@@ -7,6 +7,7 @@ from spatialgan.dashboard.drawing import draw
 from spatialgan.dashboard.model_files import model_download
 from spatialgan.dashboard.state import visit
 from spatialgan.plots.curves import response_figure
+from spatialgan.plots.maps import data_maps
 from spatialgan.report import findings, model
 from spatialgan.report.blocks import Controls, Heading, Paragraph
 from spatialgan.workflows.monitor import is_saved_diagnosis
@@ -14,11 +15,17 @@ from spatialgan.workflows.monitor import is_saved_diagnosis
 here = visit()
 path, dataset = selection.chosen_model(needs_running=False), here.dataset
 title, early = st.empty(), st.empty()
-if not results.live_diagnosis(path, dataset).done and (first := here.conditioning()):
+live = results.live_diagnosis(path, dataset)
+live.so_far(results.GLANCE)
+if not live.done:  # each picture comes as soon as it can: the data needs no model, and the curve no verdict
     with title:
         widgets.headline("Looking for faults…")
     with early.container():
-        widgets.chart(response_figure(dataset, first.leading), "early", "The main response, over real tiles.")
+        maps = data_maps(dataset, 0, observed=here.sees_observed)
+        widgets.maps(maps, "early-maps", "The data that the model is being judged against.", dataset)
+    if (first := here.conditioning()) and not live.done:
+        with early.container():
+            widgets.chart(response_figure(dataset, first.leading), "early", "The main response, over real tiles.")
 subject = here.subject()
 diagnosis, conditioning = subject.diagnosis, subject.diagnosis.conditioning
 early.empty()
@@ -41,8 +48,7 @@ if diagnosis.card and diagnosis.card.guessed:
     card_form.offer_guess(path, diagnosis.guess)
 if note := here.catalogue.notes.get(here.model or ""):
     st.caption(f"How this example was made: {note[0].lower()}{note[1:]}")
-draw(findings.other_findings(subject))
-draw(model.before_and_after(earlier, subject) if earlier else ())
+draw(model.after_root_cause(subject, earlier))
 with st.container(horizontal=True):
     widgets.report_button(diagnosis, here.catalogue.name(here.model or ""), earlier)
     if not here.read_only:

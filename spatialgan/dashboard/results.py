@@ -39,6 +39,7 @@ LiveTriage = Live[Diagnosis | PassedOver]
 # Two of each, so that a slow one that was clicked away does not hold up the next.
 MODEL_TURNS, FOLDER_TURNS = threading.Semaphore(2), threading.Semaphore(2)
 _LOADING: dict[Path, threading.Lock] = defaultdict(threading.Lock)  # a page and a diagnosis may both want a model
+GLANCE = 0.05  # long enough to read one result from the cache
 MOMENT = 0.3  # long enough to read a folder's results from the cache, so that its page need not open empty
 
 
@@ -215,6 +216,8 @@ def _live_triage(paths: tuple[Path, ...], dataset: Dataset, _: tuple[Stamp, ...]
 @cache
 def diagnose_ahead(source: str) -> None:
     """A built-in data set's models, once for each server, and only if the cache lacks some."""
+    if os.environ.get("SPATIALGAN_DIAGNOSE_AHEAD") == "0":
+        return
     folders = [demo.FOLDER / name for name in (demo.FOLDERS[source], *[demo.COMPARISON] * (source == DEMO))]
     shipped = [path for path in files_in(folders) if path.suffix in SUFFIXES]
     if len(cached_diagnoses(shipped, load_dataset(source))) < len(shipped):

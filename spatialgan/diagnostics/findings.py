@@ -43,7 +43,9 @@ class Size(Result):
         return cls(value=float(scale(values.mean())), low=low, high=high, unit=unit)
 
     def __str__(self) -> str:
-        return f"{figures(self.value)} ({figures(self.low)} to {figures(self.high)}) {self.unit}"
+        sign = "%" * self.unit.startswith("%")
+        value, low, high = (figures(each) + sign for each in (self.value, self.low, self.high))
+        return f"{value}{f' ({low} to {high})' * (low != high)} {self.unit.removeprefix(sign).strip()}"
 
 
 class Series(Result):

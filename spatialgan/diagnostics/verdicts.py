@@ -25,7 +25,7 @@ VERDICTS: dict[Verdict, Row] = {
         "Cannot be loaded or run.",
         "This model cannot be run.",
         "The file is damaged, of an unknown kind, or does not match its card.",
-        "Correct the file or its card.",
+        "Correct the file or its card, or go back to an earlier checkpoint.",
     ),
     "inverted": Row(
         "↘",

@@ -39,8 +39,11 @@ def _order_of(use: CovariateUse) -> list[int]:
     return level_order((use.response.observed or use.response.generated).mean, use.categorical)
 
 
-def _levels(use: CovariateUse, order: Sequence[int]) -> dict[str, Any]:
-    return level_axis(_take(use.response.labels, order), use.name, () if use.categorical else use.response.values)
+def _levels(dataset: Dataset, use: CovariateUse, order: Sequence[int]) -> dict[str, Any]:
+    title = next(
+        (f"{each.name} ({each.units})" for each in dataset.covariates if each.name == use.name and each.units), use.name
+    )
+    return level_axis(_take(use.response.labels, order), title, () if use.categorical else use.response.values)
 
 
 def _values(dataset: Dataset, use: CovariateUse) -> dict[str, Any]:
@@ -67,7 +70,7 @@ def response_figure(dataset: Dataset, use: CovariateUse, corrected: CovariateUse
         means = dict(zip(corrected.response.labels, corrected.response.generated.mean, strict=True))
         after = [means.get(label) for label in _take(response.labels, order)]
         traces.append(line("after", range(len(order)), after, GREEN))
-    return by_level(traces, _levels(use, order), _values(dataset, use))
+    return by_level(traces, _levels(dataset, use, order), _values(dataset, use))
 
 
 def sweep_figure(sweep: TileSweep, chosen: int) -> go.Figure:
@@ -148,4 +151,4 @@ def groups_figure(dataset: Dataset, groups: Mapping[str, Sequence[CovariateUse]]
         traces.append(line(name, places, np.median(curves, 0).tolist(), colour, legendgroup=group))
     if first.response.observed:
         traces.append(line("observed", places, _take(level.mean, order), OBSERVED, "dash"))
-    return by_level(traces, _levels(first, order), _values(dataset, first), 380)
+    return by_level(traces, _levels(dataset, first, order), _values(dataset, first), 380)

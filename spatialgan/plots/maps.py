@@ -170,7 +170,7 @@ def sample_grid(samples: np.ndarray, labels: Sequence[str], shading: Shading) ->
         return places | {"showgrid": False, "zeroline": False, "constrain": "domain", "automargin": True}
 
     across = ticks([wrapped(label, 13, 3) for label in labels], width)
-    across |= {"side": "top", "tickangle": 0, "tickfont": {"size": 11}}
+    across |= {"side": "top", "tickfont": {"size": 11}}
     down = ticks([f"noise {seed + 1}" for seed in range(seeds)], height)
     down |= {"autorange": "reversed", "scaleanchor": "x", "constraintoward": "top"}
     return figure(traces, 390, width=110 * levels + 2 * BAR_WIDTH, xaxis=across, yaxis=down, plot_bgcolor=CLEAR)

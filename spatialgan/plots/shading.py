@@ -61,6 +61,8 @@ def colours_of(legend: Mapping[int, str]) -> dict[int, str]:
     for position, code in enumerate(sorted(legend)):
         familiar = next((free for pattern, free in left.items() if re.search(pattern, legend[code].lower())), None)
         colours[code] = familiar.pop(0) if familiar else SPARE[position % len(SPARE)]
+        if re.fullmatch(r"#[0-9a-f]{6}", legend[code]):  # a picture's classes, with no legend, go by their colours
+            colours[code] = legend[code]
     return colours
 
 

@@ -49,7 +49,7 @@ SYMBOLS = (
     "circle",
 )
 LONGEST_LABEL, LONGEST_TITLE = 44, 36
-MOST_LEVELS_ACROSS, MOST_NAMES_ACROSS = 10, 6
+MOST_NUMBERS_ACROSS, MOST_LEVELS_ACROSS, MOST_NAMES_ACROSS = 12, 10, 6
 LEGEND_BELOW = {"orientation": "h", "x": 0, "xref": "container", "y": 0, "yref": "container", "traceorder": "normal"}
 
 
@@ -103,6 +103,8 @@ def axis(title: str = "", **options: Any) -> dict[str, Any]:
 
 def fits_across(labels: Sequence[str]) -> bool:
     """Whether these labels stay apart along the bottom of a narrow figure."""
+    if all(len(label) <= 4 for label in labels):
+        return len(labels) <= MOST_NUMBERS_ACROSS
     is_short = all(len(textwrap.wrap(label, 8, break_long_words=False)) <= 2 for label in labels)
     is_short = is_short and all(len(word) <= 8 for label in labels for word in label.split())
     return len(labels) <= (MOST_LEVELS_ACROSS if is_short else MOST_NAMES_ACROSS)
@@ -112,7 +114,11 @@ def level_axis(labels: Sequence[str], title: str = "", values: Sequence[float] =
     """Levels stand at 0, 1, 2 and so on, so that two with one label are never merged. The CSV has any `values`."""
     across = 26 if len(labels) <= 2 else 14 if len(labels) <= MOST_NAMES_ACROSS else 8
     width, lines = (across, 3) if fits_across(labels) else (26, 2)
-    ticks = {"tickvals": list(range(len(labels))), "ticktext": [wrapped(label, width, lines) for label in labels]}
+    ticks: dict[str, Any] = {
+        "tickvals": list(range(len(labels))),
+        "ticktext": [wrapped(label, width, lines) for label in labels],
+    }
+    ticks["ticklabeloverflow"] = "allow"  # or a narrow figure drops its last class's name
     return axis(
         title, range=[-0.5, len(labels) - 0.5], zeroline=False, showgrid=False, levels=list(values or labels), **ticks
     )

@@ -158,6 +158,7 @@ def triage_rows(diagnoses: Sequence[Diagnosis], names: Mapping[str, str]) -> Row
             "gain": number(each.conditioning.gain if each.conditioning else None),
             "noise ratio": number(each.conditioning.noise.ratio if each.conditioning else None),
         }
+        | ({"step": number(each.step, 0)} if any(other.step is not None for other in diagnoses) else {})
         for each in diagnoses
     ]
 

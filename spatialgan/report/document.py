@@ -65,8 +65,7 @@ def _about_model(subject: Subject, earlier: Diagnosis | None) -> Iterator[Block]
     yield from findings.root_cause(subject)
     if diagnosis.card and diagnosis.card.guessed:
         yield Paragraph(GUESSED)
-    yield from findings.other_findings(subject)
-    yield from model.before_and_after(earlier, subject) if earlier else ()
+    yield from model.after_root_cause(subject, earlier)
     if conditioning is None:
         return
     yield from model.shapes(diagnosis)

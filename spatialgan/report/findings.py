@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from spatialgan.diagnostics.diagnosis import Diagnosis
-from spatialgan.diagnostics.findings import Chart, Finding
+from spatialgan.diagnostics.findings import Chart, Finding, Size
 from spatialgan.diagnostics.verdicts import CONDITION_FAULTS
 from spatialgan.plots.curves import response_figure
 from spatialgan.plots.findings import as_curve, picture_figure
@@ -12,6 +12,7 @@ from spatialgan.plots.maps import close_up, forbidden_map, trespassing
 from spatialgan.plots.tables import subject_of
 from spatialgan.report.blocks import Beside, Block, Command, Figure, Fold, Heading, Paragraph
 from spatialgan.report.subject import Subject
+from spatialgan.stats.arithmetic import figures
 
 SEEN_IN_A_SAMPLE = ("blank", "tile-normalised", "tile-edges", "nodata-edges")
 PATTERN_SIDE = 24
@@ -30,9 +31,19 @@ def headline(diagnosis: Diagnosis) -> str:
     return opening(diagnosis.finding)[0] if diagnosis.conditioning else "This model cannot be run."
 
 
+def _is_told(size: Size, summary: str) -> bool:
+    """Whether the summary already gives this size and its interval, to any number of digits."""
+    told = set(re.findall(r"-?\d[\d,]*(?:\.\d+)?", summary))
+    ends = (size.value, size.low, size.high)
+    return all(
+        told & {figures(end), *(f"{end:z,.{digits}f}" for digits in range(0 if "%" in size.unit else 2, 3))}
+        for end in ends
+    )
+
+
 def _words(finding: Finding) -> list[Block]:
     """All but the first sentence, which is the heading."""
-    is_new = finding.size and str(finding.size) not in finding.summary
+    is_new = finding.size and not _is_told(finding.size, finding.summary)
     parts = {"": opening(finding.summary)[1], "Size.": f"{finding.size}." if is_new else ""}
     if not finding.explained_by:  # a consequence goes when its cause does
         parts |= {"Cause.": finding.cause, "Remedy.": finding.remedy}

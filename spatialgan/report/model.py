@@ -14,6 +14,7 @@ from spatialgan.plots.curves import response_figure
 from spatialgan.plots.findings import chart_figure
 from spatialgan.plots.maps import model_maps
 from spatialgan.report.blocks import Beside, Block, Bullets, Figure, Fold, Heading, Paragraph
+from spatialgan.report.findings import other_findings
 from spatialgan.report.subject import Subject
 from spatialgan.report.templates import shapes_table, table
 
@@ -23,7 +24,13 @@ ARTICLE = (
 )
 
 
-def before_and_after(earlier: Diagnosis, subject: Subject) -> Iterator[Block]:
+def after_root_cause(subject: Subject, earlier: Diagnosis | None) -> list[Block]:
+    """The other findings, and what a remedy changed. That comes before mere notes, but after faults."""
+    others, change = list(other_findings(subject)), list(_before_and_after(earlier, subject)) if earlier else []
+    return [*others, *change] if subject.diagnosis.faults else [*change, *others]
+
+
+def _before_and_after(earlier: Diagnosis, subject: Subject) -> Iterator[Block]:
     """For a model that came from a remedy."""
     later = subject.diagnosis
     if not (earlier.conditioning and later.conditioning):

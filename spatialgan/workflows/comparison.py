@@ -91,6 +91,8 @@ class Comparison(Result):
     @property
     def headline(self) -> str:
         """The short answer: which are healthy every time."""
+        if not self.groups:
+            return self.finding
         steady = [
             name
             for name, entries in self.groups.items()
@@ -102,7 +104,8 @@ class Comparison(Result):
             return f"None is healthy on every seed; {name} is on {count} of {len(self.groups[name])}."
         if len(steady) in (0, len(self.groups)):
             return f"{'All of these are' if steady else 'None of these is'} healthy{always}."
-        return f"Healthy{always}: {', '.join(steady)}."
+        names = " and ".join(filter(None, [", ".join(steady[:-1]), steady[-1]]))
+        return f"Only {names} {'is' if len(steady) == 1 else 'are'} healthy{always}."
 
     def differences(self) -> dict[str, dict[str, str]]:
         """Every setting that is not the same in all groups, with each group's value."""

@@ -42,7 +42,11 @@ class DataPathFix(Result):
 
     @property
     def words(self) -> str:
-        return f"{self.covariate}: {self.change}" if self.covariate else self.change
+        return _in_words(self.covariate, self.change)
+
+
+def _in_words(covariate: str | None, change: str) -> str:
+    return f"{covariate}: {change}" if covariate else change
 
 
 class Outcome(NamedTuple):
@@ -220,7 +224,7 @@ def _outcome(
         verdict=verdict_of(corrected.conditioning.shape, bool(corrected.faults)),
         remaining=tuple(dict.fromkeys(fault.kind for fault in corrected.faults)),
         after=corrected.conditioning,
-        alternatives=tuple(each.words for each in ties),
+        alternatives=tuple(_in_words(each.changes[0].covariate, each.words) for each in ties),
         alternative_cards=tuple(each.card for each in ties),
         interchangeable=tuple(
             group
