@@ -30,7 +30,12 @@ PAGES = {
     "Compare": CHART.format("comparison"),
     "Diagnosis": CHART.format("finding"),
 }
-FIRST_CHART = f"{CHART.format('early')}, {PAGES['Diagnosis']}"
+# What a new server's first page shows in turn. Each gives way to the last, and a quick diagnosis skips to it.
+STAGES = {
+    "first chart": f"{CHART.format('early-maps')}, {PAGES['Diagnosis']}",
+    "response curve": f"{CHART.format('early')}, {PAGES['Diagnosis']}",
+    "root cause": PAGES["Diagnosis"],
+}
 REAL = {"berlin": BERLIN / "dataset.toml", "uk": BERLIN.parent / "uk_temperature" / "train.toml"}
 # Timed inside the page, from the visitor's last key or click to the frame in which the chart has changed.
 WATCH = """selector => {
@@ -160,7 +165,7 @@ def main():
             with dashboard(workspace.folder) as (url, server):
                 page.goto(f"{url}/?{urlencode(view)}")
                 print(name)
-                for what, chart in (("first chart", FIRST_CHART), ("root cause", PAGES["Diagnosis"])):
+                for what, chart in STAGES.items():
                     page.wait_for_function("s => document.querySelector(s)", arg=chart, polling=30)
                     print(f"  server start to {what}, nothing cached: {time.perf_counter() - started:.1f} s")
                 settle(page)

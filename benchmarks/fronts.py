@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 import spatialgan
-from benchmarks.browser import chromium, dashboard, go_to, press, select, settle
+from benchmarks.browser import chromium, dashboard, go_to, page_link, press, select, settle
 from benchmarks.common import SHARED, measure, write_wide
 from spatialgan.dashboard.workspace import Workspace
 
@@ -71,7 +71,7 @@ def through_pages(file, folder):
             return page.get_by_role("button", name=name).last.click
 
         def link(name):
-            return page.get_by_test_id("stSidebarNav").get_by_role("link", name=name).click
+            return page_link(page, name).click
 
         def enter(label, number):
             page.get_by_role("spinbutton", name=label).fill(str(number))

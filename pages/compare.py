@@ -10,7 +10,7 @@ from spatialgan.dashboard.drawing import draw
 from spatialgan.dashboard.job_controls import WORDS, job_controls
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
-from spatialgan.dashboard.workspace import is_upload
+from spatialgan.dashboard.workspace import is_there, is_upload
 from spatialgan.gan.run import Run
 from spatialgan.gan.settings import DEFAULT_STEPS
 from spatialgan.models.native import MODEL_NAME
@@ -20,6 +20,8 @@ from spatialgan.report.templates import table
 from spatialgan.workflows import arrangements, jobs
 from spatialgan.workflows.comparison import Comparison, Entry
 from spatialgan.workflows.triage import Triage
+
+FILLING = "The comparison is filling in."
 
 here = visit()
 dataset = here.dataset
@@ -44,7 +46,7 @@ def picked_models() -> None:
     fitting = [
         key
         for key, path in catalogue.models.items()
-        if path.exists() and not results.missing_inputs(path, dataset.names)
+        if is_there(path) and not results.missing_inputs(path, dataset.names)
     ]
     offered = widgets.with_homes(fitting)
     at_first = catalogue.at_home(catalogue.notes, here.data) if shows_examples else [here.model]
@@ -63,25 +65,45 @@ def picked_models() -> None:
         selection.name_at_top()
     names = brief_names([catalogue.label(key) for key in keys])
     paths = dict(zip(names, (catalogue.models[key] for key in keys), strict=True))
-    comparison = Comparison(
-        entries=tuple(
-            Entry(
-                group=name,
-                diagnosis=here.diagnosis(path),
-                metrics=tuple(Run(path.parent).metrics() if path.name == MODEL_NAME else ()),
+
+    def waiting() -> list[str]:
+        return [name for name, path in paths.items() if not results.live_diagnosis(path, dataset).done]
+
+    def current() -> Comparison:
+        unfinished = waiting()
+        return Comparison(
+            entries=tuple(
+                Entry(
+                    group=name,
+                    diagnosis=here.diagnosis(path),
+                    metrics=tuple(Run(path.parent).metrics() if path.name == MODEL_NAME else ()),
+                )
+                for name, path in paths.items()
+                if name not in unfinished
             )
-            for name, path in paths.items()
         )
-    )
+
+    def fill() -> None:
+        if unfinished := waiting():
+            st.caption(plain(f"Still being diagnosed: {', '.join(unfinished)}."))
+        show(current(), "All are judged on the same data, with the same seed.", f"Comparison of {len(names)} models")
+
+    for live in [results.live_diagnosis(path, dataset) for path in paths.values()]:
+        live.so_far(results.GLANCE)
+    busy = bool(waiting())
     with title:
-        widgets.headline(comparison.headline if len(names) > 1 else "Pick two or more models to put side by side.")
-    show(comparison, "All are judged on the same data, with the same seed.", f"Comparison of {len(names)} models")
+        if len(names) < 2:
+            widgets.headline("Pick two or more models to put side by side.")
+        else:
+            widgets.headline(FILLING if busy else current().headline)
+    widgets.keep_drawing(fill, busy, lambda: bool(waiting()))
 
 
 def live_triage_of(runs: list[Run]) -> results.LiveTriage:
     return results.live_triage([run.model_path for run in runs], dataset)
 
 
+@widgets.dialog("New comparison")
 def new_comparison() -> None:
     with st.form("new comparison", border=False, enter_to_submit=False):
         seeds = st.number_input(
@@ -104,9 +126,8 @@ def trained_arrangements() -> None:
         if key:
             labels = {key: here.catalogue.label(key) for key in folders}
             widgets.chooser("Comparison", labels, key, lambda key: address.put(comparison=key), width=300)
-        if not here.read_only:
-            with st.popover("New comparison", icon=":material/add:"), widgets.messages():
-                new_comparison()
+        if not here.read_only and st.button("New comparison", icon=":material/add:"):
+            new_comparison()
     with top:
         selection.name_at_top("The runs of", key or None)
     folder = folders[key] if key else None
@@ -150,7 +171,7 @@ def trained_arrangements() -> None:
 
     busy = is_busy()
     with title:
-        widgets.headline("The comparison is filling in." if busy else current().headline)
+        widgets.headline(FILLING if busy else current().headline)
     widgets.keep_drawing(fill, busy, is_busy, 2.0 if job.status().active else 1.0)
 
 

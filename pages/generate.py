@@ -1,5 +1,6 @@
 """Samples for this or another region."""
 
+from collections import Counter
 from contextlib import suppress
 
 import streamlit as st
@@ -9,6 +10,7 @@ from spatialgan.dashboard.output_form import earlier_outputs, output_form
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
 from spatialgan.diagnostics.novelty import count_novelty, describe_novelty
+from spatialgan.diagnostics.thresholds import DEFAULT_THRESHOLDS
 from spatialgan.errors import SpatialGanError
 from spatialgan.plots.maps import generated_maps
 from spatialgan.report.findings import headline
@@ -19,8 +21,15 @@ dataset, sampler = here.dataset, results.sampler_of(path, here.dataset)
 sampler.require_fit(dataset)
 cells = dataset.study.mosaic
 unseen = count_novelty(sampler.card, cells, dataset.names)
-notes = describe_novelty(sampler.card, dataset, unseen, cells.area[cells.inside].sum(), exact=False)
-widgets.headline(f"{here.data_label} is {'partly unlike' if notes else 'within'} what this model was trained for.")
+area = cells.area[cells.inside].sum()
+notes = describe_novelty(sampler.card, dataset, unseen, area, exact=False)
+has_other_cells = bool(describe_novelty(sampler.card, dataset, Counter(), area, exact=False))
+if has_other_cells or unseen.total() > DEFAULT_THRESHOLDS.unseen_class_share * area:
+    widgets.headline(f"{here.data_label} is partly unlike what this model was trained for.")
+else:
+    is_known = all(spec.classes or spec.seen for spec in sampler.card.inputs)
+    proviso = ", but for a few cells" if notes else "" if is_known else ", as far as its card says"
+    widgets.headline(f"{here.data_label} is within what this model was trained for{proviso}.")
 caution = st.empty()
 if notes:
     st.warning("\n\n".join(map(plain, notes)), icon=":material/warning:")

@@ -11,11 +11,14 @@ from spatialgan.dashboard.model_upload import add_folder
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.triage_table import triage_table
 from spatialgan.diagnostics.verdicts import VERDICTS, labelled
+from spatialgan.gan.run import Run
 from spatialgan.models.loading import card_beside
 from spatialgan.report import several
 from spatialgan.workflows.exports import diagnoses_csv, diagnoses_json
 from spatialgan.workflows.history import model_names, short_names
 from spatialgan.workflows.triage import Triage
+
+RUN_FILES = ("settings.json", "status.json", "metrics.jsonl", "trainer.state")
 
 here = visit()
 dataset, catalogue = here.dataset, here.catalogue
@@ -50,6 +53,8 @@ if chosen is None or chosen not in folders:
 # A guest gets the rows that were shared, and learns nothing else about the folder.
 paths = list(catalogue.models.values()) if here.read_only else diagnosable(catalogue.folders[chosen])
 cards = {card_beside(path) for path in paths if path.suffix.lower() != ".toml"}
+# What our own runs keep beside their models is no news to anyone.
+logs = {path for path in paths if path.name in RUN_FILES and Run(path.parent).exists}
 misfits = [path for path in paths if results.missing_inputs(path, dataset.names)]
 if misfits:
     selection.offer_fitting(misfits, chosen, folder=chosen)
@@ -58,7 +63,7 @@ if misfits:
             widgets.headline(f"These checkpoints do not fit {here.data_label}.")
         st.stop()
 
-live = results.live_triage([path for path in paths if path not in (*cards, *misfits)], dataset)
+live = results.live_triage([path for path in paths if path not in {*cards, *logs, *misfits}], dataset)
 busy = not live.done
 with title:
     widgets.headline("The checkpoints are being diagnosed." if busy else Triage.of(live.so_far()).finding)
@@ -87,7 +92,7 @@ def fill() -> None:
         widgets.download("Results as JSON", lambda: diagnoses_json(named), "triage.json")
         widgets.report_button(Triage.of(shown), catalogue.name(str(chosen)))
     if triage.passed_over:
-        with st.expander(f"Passed over: {len(triage.passed_over)} files"):
+        with st.expander(f"Passed over: {len(triage.passed_over)} file{'s' * (len(triage.passed_over) > 1)}"):
             widgets.bullets([each.reason for each in triage.passed_over[:200]])
 
 

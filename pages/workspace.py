@@ -13,6 +13,7 @@ SECTIONS = {
     "runs": "Runs",
     "comparisons": "Comparisons",
     "outputs": "Outputs",
+    "zones": "Zones",
     "staging": "Files that were never saved as a data set",
 }
 

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path, PurePath
 
-from spatialgan.dashboard.workspace import SAMPLES, Entry, Workspace, is_samples
+from spatialgan.dashboard.workspace import MARK, SAMPLES, Entry, Workspace, is_samples
+from spatialgan.data.guess import sources_in
 from spatialgan.data.loading import DEMO, DEMO_DOWNSCALING
 from spatialgan.gan.run import Run
 from spatialgan.models.loading import SUFFIXES
@@ -67,7 +68,11 @@ class Catalogue:
 
     def _add_models(self, key: str, folder: Path, alone: bool = False) -> list[str]:
         """A run's model, and with `alone` a folder's only one, go by the folder's key. A run may have none yet."""
-        paths = [path for path in diagnosable(folder) if path.suffix.lower() in SUFFIXES or _is_listed(path, folder)]
+        paths = [
+            path
+            for path in diagnosable(folder)
+            if path.suffix.lower() in SUFFIXES or is_samples(path) or is_saved_diagnosis(path)
+        ]
         models = {key: Run(folder).model_path} if key in self.runs else {}
         for path in paths:
             inner = f"/{path.relative_to(folder).as_posix()}".removesuffix(f"/{MODEL_NAME}").removeprefix(f"/{SAMPLES}")
@@ -122,12 +127,24 @@ _ABOUT = ("homes", "labels", "notes")
 
 def diagnosable(folder: Path) -> list[Path]:
     """A folder of checkpoints may hold rasters and arrays too, which are not its samples."""
-    return [path for path in files_in([folder]) if not is_samples(path) or _is_listed(path, folder)]
+    if is_samples(folder) and not (folder / MARK).exists():
+        return [folder]
+    if (saved := folder / SAMPLES).is_dir() and set(folder.iterdir()) == {saved, folder / MARK}:
+        return _ensembles(saved, saved.stat().st_mtime_ns)
+    return [path for path in files_in([folder]) if not is_samples(path)]
 
 
-def _is_listed(path: Path, folder: Path) -> bool:
-    """Whether it was added as saved samples, or is a diagnosis that was saved in training."""
-    return (is_samples(path) and (path == folder or path.parent.name == SAMPLES)) or is_saved_diagnosis(path)
+def ensembles_in(folder: Path) -> dict[Path, list[Path]]:
+    """With the files of each: a file, a Zarr store, or a series of tiles in a folder of their own."""
+    loose = {path: [path] for path in folder.iterdir() if path.is_file()}
+    listed = loose | {folder / name: files for name, files in sources_in(folder).items() if files[0] not in loose}
+    return {path: listed[path] for path in sorted(listed) if is_samples(path)}
+
+
+@lru_cache(maxsize=256)
+def _ensembles(folder: Path, _: int) -> list[Path]:
+    """Every click lists the workspace, and a folder may hold thousands of tiles."""
+    return list(ensembles_in(folder))
 
 
 def example_key(source: str, name: str) -> str:

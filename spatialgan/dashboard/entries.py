@@ -6,6 +6,7 @@ import streamlit as st
 
 from spatialgan.dashboard import address, shares, widgets
 from spatialgan.dashboard.catalogue import TOWN, Catalogue
+from spatialgan.dashboard.output_form import downloads
 from spatialgan.dashboard.staging import reopen
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
@@ -32,6 +33,8 @@ def row(entry: Entry) -> None:
     key = _key(entry)
     with st.container(horizontal=True, vertical_alignment="center", border=True, key=f"entry {key}"):
         _describe(entry)
+        if entry.part == "outputs":
+            downloads(entry, type="tertiary")
         if st.button("Open", key=f"open {key}", type="tertiary", icon=":material/open_in_new:"):
             _open(entry, key)
         if st.button("Rename or edit", key=f"edit {key}", type="tertiary", icon=":material/edit:"):
@@ -49,6 +52,8 @@ def _open(entry: Entry, key: str) -> None:
         address.choose("data", draft=entry.path.name)
     if entry.part == "outputs":
         address.choose("generate", **at_home | {"model": entry.record.details.get("model")})
+    if entry.part == "zones":
+        address.choose("generate", **at_home, zones=key)
     if entry.part == "comparisons":
         address.choose("compare", **at_home, comparison=key, comparing=None)
     if key in here.catalogue.models:
@@ -56,7 +61,7 @@ def _open(entry: Entry, key: str) -> None:
     address.choose("triage", **at_home, folder=key)
 
 
-@st.dialog("Rename or edit")
+@widgets.dialog("Rename or edit")
 def _edit(entry: Entry, key: str) -> None:
     here = visit()
     name, home = st.text_input("Name", entry.name), here.catalogue.home(key)
@@ -74,7 +79,7 @@ def _edit(entry: Entry, key: str) -> None:
             address.choose("diagnosis", **here.with_model(key), card=True)
 
 
-@st.dialog("Remove this?")
+@widgets.dialog("Remove this?")
 def _confirm_removing(entry: Entry, key: str) -> None:
     here = visit()
     fate = "The link goes to the bin, and your files stay where they are" if entry.linked else "It goes to the bin"
@@ -112,7 +117,7 @@ def binned_row(entry: Entry) -> None:
         )
 
 
-@st.dialog("Empty the bin?")
+@widgets.dialog("Empty the bin?")
 def confirm_emptying(binned: Sequence[Entry]) -> None:
     widgets.bullets([f"{entry.label} ({in_words(entry.size())})" for entry in binned])
     with widgets.messages():
@@ -124,7 +129,7 @@ def confirm_emptying(binned: Sequence[Entry]) -> None:
             st.rerun()
 
 
-@st.dialog("Clear the workspace?")
+@widgets.dialog("Clear the workspace?")
 def confirm_clearing() -> None:
     workspace = visit().workspace
     st.write("Everything on this page is deleted, and every share link is revoked. This cannot be undone.")

@@ -1,5 +1,6 @@
 """Starting the server from any folder."""
 
+import gc
 import math
 import os
 from pathlib import Path
@@ -16,6 +17,7 @@ def app_script() -> Path:
 
 
 def launch(port: int | None, serve: str | None, address: str | None, quota: float | None = None) -> None:
+    gc.disable()  # until the server has warmed up
     from streamlit.web import cli
 
     from spatialgan.dashboard.access import DEFAULT_QUOTA_GB

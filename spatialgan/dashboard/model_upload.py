@@ -1,16 +1,20 @@
 """Adding models: each uploaded one becomes an entry of its own, with its own card."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import streamlit as st
 
 from spatialgan.dashboard import address, widgets
-from spatialgan.dashboard.catalogue import Catalogue
+from spatialgan.dashboard.catalogue import Catalogue, ensembles_in
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
-from spatialgan.dashboard.uploads import Upload, newest, save_uploads, unpacked
+from spatialgan.dashboard.uploads import Upload, data_uploads, newest, save_uploads, unpacked
 from spatialgan.dashboard.workspace import SAMPLES, Entry, Workspace, is_samples
+from spatialgan.data.dataset import Dataset
+from spatialgan.data.readers import pictures
+from spatialgan.data.sample_files import GENERATED
 from spatialgan.data.samples import SAMPLE_SUFFIXES, open_samples
 from spatialgan.errors import DataError, ModelError
 from spatialgan.models.loading import REFUSED_SUFFIXES, SUFFIXES, model_file, require_model_file
@@ -19,7 +23,7 @@ from spatialgan.workflows.triage import files_in
 
 HINTS = {
     "A model": "Ours (.safetensors), ONNX, or PyTorch weights. With no card (.toml), one is guessed from the data.",
-    "Saved samples": "From any framework: netCDF, GeoTIFF or an array of (member, [scene,] [band,] row, column).",
+    "Saved samples": "netCDF, Zarr, GeoTIFF, pictures, or an array of (member, [scene,] [band,] row, column).",
 }
 
 
@@ -48,20 +52,23 @@ def _save_upload(
     return entry
 
 
-@st.dialog("Add a model", width="medium")
+@widgets.dialog("Add a model", width="medium")
 def add_model() -> None:
     here = visit()
     what = st.segmented_control("Add", list(HINTS), default="A model", required=True, label_visibility="collapsed")
     st.caption(plain(f"For {here.data_label}. {HINTS[what]}"))
     with widgets.messages():
         label = "Model files and their cards" if what == "A model" else "Files of samples"
-        uploads = newest(st.file_uploader(label, accept_multiple_files=True))
+        dropped = st.file_uploader(label, accept_multiple_files=True)
+        if what != "A model":
+            dropped += st.file_uploader("Or a folder: a Zarr store, or a picture for each scene", None, "directory")
+        uploads = newest(each for upload in dropped for each in unpacked(upload))
         if uploads and what == "A model":
-            _pair_and_save(newest(each for upload in uploads for each in unpacked(upload)))
+            _pair_and_save(uploads)
         elif uploads:
-            _save_samples(uploads)
+            _offer_samples(uploads)
         elif typed := widgets.typed_path("Or a path on this machine", "model path"):
-            path = model_file(typed)
+            path = model_file(typed) if what == "A model" else typed
             require_model_file(path) if what == "A model" else _require_linkable(path)
             here.workspace.link(path, here.data)
             address.choose("diagnosis", model=Catalogue.of(here.workspace).key_of(path))
@@ -69,23 +76,40 @@ def add_model() -> None:
 
 def _require_linkable(path: Path) -> None:
     if not is_samples(path):
-        raise DataError(f"{path.name} would be taken for a model, or is no file of samples; upload it instead.")
+        way_out = f"name its tiles, as in {path.name}/*.png" if path.is_dir() else "upload it instead"
+        raise DataError(f"{path.name} would be taken for a model, or is no file of samples; {way_out}.")
     open_samples(path, visit().dataset)
 
 
-def _save_samples(uploads: Sequence[Upload]) -> None:
-    """Several files stay together, so that they can be triaged."""
+def _offer_samples(uploads: Sequence[Upload]) -> None:
     here = visit()
-    if strange := [each.name for each in uploads if not each.name.lower().endswith(SAMPLE_SUFFIXES)]:
-        raise DataError(f"{strange[0]} is not a file of samples ({', '.join(SAMPLE_SUFFIXES)}).")
     if st.button("Add", type="primary"):
-        name = uploads[0].name + f" and {len(uploads) - 1} more" * (len(uploads) > 1)
-        with here.workspace.adding("uploads", name, here.data) as entry:
-            for path in save_uploads(uploads, entry.path / SAMPLES, here.workspace.quota):
-                open_samples(path, here.dataset)
-        if len(uploads) > 1:
+        entry = save_samples(here.workspace, uploads, here.data, here.dataset)
+        if entry.key not in Catalogue.of(here.workspace).models:
             address.choose("triage", folder=entry.key, search=None, verdicts=None)
         address.choose("diagnosis", model=entry.key)
+
+
+def save_samples(workspace: Workspace, uploads: Sequence[Upload], data: str, dataset: Dataset) -> Entry:
+    """Several ensembles stay together, so that they can be triaged."""
+    tops = list(dict.fromkeys(upload.name.split("/")[0] for upload in uploads))
+    with workspace.adding("uploads", tops[0] + f" and {len(tops) - 1} more" * (len(tops) > 1), data) as entry:
+        folder = entry.path / SAMPLES
+        are_tiles = len(tops) == len(uploads) > 1 and all(top.lower().endswith(pictures.SUFFIXES) for top in tops)
+        save_uploads(data_uploads(uploads)[0], folder / "tiles" if are_tiles else folder, workspace.quota, skip=0)
+        ensembles = ensembles_in(folder) if folder.is_dir() else {}
+        if not ensembles:
+            raise DataError(f"{tops[0]} holds no samples ({', '.join((*SAMPLE_SUFFIXES, *pictures.SUFFIXES))}).")
+        # pix2pix saves each tile's input and truth beside its sample.
+        series = [path for path in ensembles if "*" in path.name]
+        generated = [path for path in series if re.search(GENERATED, path.name, re.IGNORECASE)]
+        for path, files in ensembles.items():
+            if generated and path in series and path not in generated:
+                for file in files:
+                    file.unlink()
+            else:
+                open_samples(path, dataset)
+    return entry
 
 
 def _pair_and_save(uploads: Sequence[Upload]) -> None:
@@ -112,7 +136,7 @@ def _pair_and_save(uploads: Sequence[Upload]) -> None:
         address.choose("diagnosis", model=entries[0].key)
 
 
-@st.dialog("Add a folder", width="medium")
+@widgets.dialog("Add a folder", width="medium")
 def add_folder() -> None:
     here = visit()
     with widgets.messages():

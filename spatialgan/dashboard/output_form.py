@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import streamlit as st
 
@@ -10,8 +11,10 @@ from spatialgan.dashboard import address, results, widgets
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain, progress_bar
 from spatialgan.dashboard.workspace import Entry
+from spatialgan.dashboard.zone_form import zones_and_column
 from spatialgan.data.dataset import Dataset
 from spatialgan.data.targets import Target
+from spatialgan.errors import OutputError
 from spatialgan.generation.region import generate
 from spatialgan.report.document import write_report
 from spatialgan.workflows.quota import in_words
@@ -36,11 +39,17 @@ def output_form(path: Path, dataset: Dataset, target: Target, seed: int) -> None
         samples = widgets.whole_number(
             "Samples", "samples", 1 + summary, limits.SAMPLES, 32 if summary else 1, width=130
         )
-        points, total = _for_counts(summary) if target.kind == "count" else (None, None)
-        audited = not summary and st.checkbox("Audit", help="Also write a report that tests the file for disclosure.")
-        pressed = st.button("Generate", type="primary")
-    if not pressed:
+        counts = target.kind == "count"
+        points = POINTS[widgets.pick("Points", list(POINTS), "points", width=130)] if counts and not summary else None
+        hint = "Also write a report that reads the file back and tests it for disclosure."
+        audited = not summary and st.checkbox("Audit", help=hint, **address.kept("audit", False, bool))
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        zones, column = zones_and_column(counts) if counts or audited else (None, None)
+        total = _known_total() if counts and not column else None
+    if not st.button("Generate", type="primary"):
         return
+    if zones and not (column or audited):
+        raise OutputError("Choose the zones' column of totals, or tick Audit; otherwise the zones would do nothing.")
     with here.workspace.adding("outputs", here.data_label, here.data) as entry, progress_bar() as progress:
         made = generate(
             results.sampler_of(path, dataset),
@@ -51,6 +60,8 @@ def output_form(path: Path, dataset: Dataset, target: Target, seed: int) -> None
             points=entry.path / points if points else None,
             quantiles=QUANTILES if summary else None,
             total=total,
+            zones=zones,
+            zone_totals=column,
             audit=audited,
             factory=results.factory(),
             progress=here.workspace.quota.guarding(progress),
@@ -59,13 +70,13 @@ def output_form(path: Path, dataset: Dataset, target: Target, seed: int) -> None
             write_report(made.audit, dataset, entry.path / "audit.html")
         here.workspace.quota.require_room()
         what = f"{'Mean and quantiles of ' * summary}{samples} sample{'s' * (samples > 1)}, seed {seed}."
+        what += f" Each meets the zones' totals of {column}." * bool(column)
         what += f" {made.audit.finding}" if made.audit else ""
         entry.update(details={"model": here.model, "words": f"{what} {made.summary}", "notes": made.notes})
 
 
-def _for_counts(summary: bool) -> tuple[str | None, float | None]:
-    points = None if summary else POINTS[widgets.pick("Points", list(POINTS), "points", width=130)]
-    total = st.number_input(
+def _known_total() -> float | None:
+    total: float | None = st.number_input(
         "Known total",
         1.0,
         value=None,
@@ -75,7 +86,7 @@ def _for_counts(summary: bool) -> tuple[str | None, float | None]:
         help="Scale each sample to add up to this.",
         **address.kept("total", None, float, lambda total: total is None or 1 <= total < 1e15),
     )
-    return points, total
+    return total
 
 
 def earlier_outputs() -> None:
@@ -101,6 +112,6 @@ def earlier_outputs() -> None:
         widgets.link("workspace", f"{len(outputs) - MOST_LISTED} more in the workspace")
 
 
-def downloads(entry: Entry) -> None:
+def downloads(entry: Entry, **options: Any) -> None:
     for file in sorted(entry.path.glob("[!.]*"), reverse=True):
-        widgets.download(file.name, file.read_bytes, file.name, key=f"download {file}")
+        widgets.download(file.name, file.read_bytes, file.name, key=f"download {file}", **options)

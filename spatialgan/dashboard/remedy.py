@@ -54,7 +54,7 @@ def _offer_fix(path: Path, fix: DataPathFix) -> None:
     cards = {fix.words: fix.card} | dict(zip(fix.alternatives, fix.alternative_cards, strict=True))
     chosen = fix.words
     if len(cards) > 1:
-        label = "These fit equally well. Which matches your training code?"
+        label = "The data cannot choose between these. Which matches your training code?"
         chosen = st.radio(label, list(cards), format_func=plain, key=f"which fix {path}")
     if st.button("Apply the fix", type="primary", icon=":material/build:", key=f"fix {path}"):
         entry = add_with_card(path, cards[chosen], f"{Path(model_name(str(path))).stem} corrected")

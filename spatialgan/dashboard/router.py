@@ -4,6 +4,8 @@ from pathlib import Path
 
 import streamlit as st
 
+from spatialgan.dashboard.server import load_what_plotly_uses
+
 PAGES = {
     "diagnosis": ("Diagnosis", "stethoscope"),
     "sweep": ("Response sweep", "tune"),
@@ -40,6 +42,7 @@ def route(folder: Path) -> None:
     before = st.session_state.get("visit")
     if before is None:
         waiting.caption("Loading…")
+        load_what_plotly_uses()
         # An empty chart makes the browser load plotly now, while the server is still busy.
         blank.plotly_chart({"data": [{}], "layout": BLANK}, height=10, config={"staticPlot": True})
     # Imported here, so that the server answers before the package has loaded.

@@ -49,6 +49,9 @@ def run_form() -> None:
             settings["projection"] = st.selectbox(
                 "Projection", ("per-cell", "pooled"), int(start.projection == "pooled")
             )
+            if len(dataset.scenes) > 1:
+                hint = "They learn what the covariates leave out, but the model then runs only on this grid."
+                settings["places"] = st.checkbox("Weights of each cell's own", start.places, help=hint)
             settings["holdout"] = st.slider("Area held out", 0.0, 0.5, start.holdout, 0.01, format="percent")
             settings["seed"] = st.number_input("Seed", 0, 2**32 - 1, start.seed)
         if st.button("Start training", type="primary", icon=":material/play_arrow:"):

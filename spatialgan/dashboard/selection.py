@@ -10,7 +10,7 @@ from spatialgan.dashboard import address, results, widgets
 from spatialgan.dashboard.catalogue import example_key
 from spatialgan.dashboard.state import visit
 from spatialgan.dashboard.text import plain
-from spatialgan.dashboard.workspace import is_samples
+from spatialgan.dashboard.workspace import is_samples, is_there
 from spatialgan.workflows.demo import EXAMPLES
 
 
@@ -51,7 +51,7 @@ def chosen_model(elsewhere: str = "Try it on another data set", needs_running: b
             )
         ):
             address.choose(data=other, model=here.model)
-    if not path.exists():
+    if not is_there(path):
         _stop("This run has saved no model yet.", "The Train page shows how far it is.")
     if needs_running and not results.is_runnable(path):
         what = "These are saved samples" if is_samples(path) else "Only the diagnosis of this step was kept"

@@ -47,7 +47,7 @@ def contents(share: Share) -> list[str]:
     ]
 
 
-@st.dialog("Share this view")
+@widgets.dialog("Share this view")
 def share_dialog(here: Visit, page: str, view: dict[str, str]) -> None:
     hint = "They can be sensitive, so they are left out unless you ask."
     share = share_of(here, page, view, st.checkbox("Include maps of the observed data", help=hint))

@@ -31,6 +31,7 @@ class Visit:
     model: str | None
     share: Share | None = None
     shown: dict[str, Sequence[str]] = field(default_factory=dict)  # keys by part; all that a share link will open
+    dialogs: set[str] = field(default_factory=set)  # the titles of those that are open
 
     @property
     def read_only(self) -> bool:

@@ -17,7 +17,7 @@ from spatialgan.report.subject import Subject
 from spatialgan.storage import fingerprint
 
 ORDER = ("open", "model", "verdict", "curve", "root cause", "faults", "skill", "gain", "step")
-ROW_HEIGHT, MOST_ROWS = 40, 14
+ROW_HEIGHT, MOST_ROWS = 40, 20
 
 
 def triage_table(shown: Sequence[Diagnosis], names: Mapping[str, str]) -> None:
@@ -42,7 +42,7 @@ def triage_table(shown: Sequence[Diagnosis], names: Mapping[str, str]) -> None:
             "verdict": config.TextColumn(width=105),
             "curve": config.ImageColumn(help="Dashed is the data.", width=100),
             "root cause": config.TextColumn(width=115),
-            "faults": config.NumberColumn(help="The ranking is by these, and then by skill.", width=55),
+            "faults": config.NumberColumn(help="With those that the root cause explains.", width=55),
             **{name: config.NumberColumn(format="%.2f", help=HELP[name], width=65) for name in ("skill", "gain")},
         },
         on_select="rerun",

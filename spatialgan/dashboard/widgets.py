@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, ParamSpec
 
 import plotly.graph_objects as go
 import streamlit as st
@@ -29,11 +30,14 @@ from spatialgan.storage import fingerprint, workspace_folder
 from spatialgan.workflows.comparison import Comparison
 from spatialgan.workflows.triage import Triage
 
+P = ParamSpec("P")
 MOST_LISTED_SCENES = 2000
 ON_A_PAGE = {
     "beside it, or pass --card": "and upload it with the model, or fill in the card on the Diagnosis page",
     "diagnose those with --ensemble": "add those as saved samples",
-    "name its class with --factory": "start the dashboard with --factory to name its class",
+    "name its class with --factory": "name its class as the factory when you start the dashboard",
+    "train with --no-places": "train with 'Weights of each cell's own' switched off, under More settings",
+    "try --workers 1": "close other programs, or try fewer models at once",
 }
 BADGES: dict[Verdict, Literal["green", "orange", "blue", "violet", "gray", "red"]] = {
     "healthy": "green",
@@ -64,6 +68,22 @@ def messages() -> Iterator[None]:
         yield
     except (SpatialGanError, OSError) as error:
         st.error(plain(for_page(str(error))), icon=":material/error:")
+
+
+def dialog(title: str, width: Literal["small", "medium"] = "small") -> Callable[[Callable[P, None]], Callable[P, None]]:
+    """One that work which ends behind it leaves open. Drawing the whole page again would shut it."""
+
+    def decorate(draw: Callable[P, None]) -> Callable[P, None]:
+        @st.dialog(title, width=width, on_dismiss="rerun")
+        @wraps(draw)
+        def opened(*arguments: P.args, **options: P.kwargs) -> None:
+            visit().dialogs.add(title)
+            with messages():
+                draw(*arguments, **options)
+
+        return opened
+
+    return decorate
 
 
 def headline(sentence: str) -> None:
@@ -144,7 +164,8 @@ def chooser(
     label: str, labels: Mapping[str, str], chosen: str | None, choose: Callable[[str], None], **more: Any
 ) -> None:
     """A list of things by their `labels`, which shows what is `chosen` and holds no state of its own."""
-    key = labelled_key(label, labels)
+    # A page that redraws itself sends its lists' old values meanwhile, which must not pass for a new choice.
+    key = f"{labelled_key(label, labels)} {chosen}"
     st.session_state[key] = chosen if chosen in labels else None
 
     def changed() -> None:
@@ -233,10 +254,11 @@ def keep_drawing(draw: Callable[[], None], was_busy: bool, is_busy: Callable[[],
 
     `was_busy` is the answer that the rest of the page was drawn from.
     """
+    drawn_for = st.query_params.to_dict()
 
     @st.fragment(run_every=seconds if was_busy else None)
     def part() -> None:
-        if was_busy and not is_busy():
+        if was_busy and not visit().dialogs and (not is_busy() or st.query_params.to_dict() != drawn_for):
             st.rerun()
         with messages():
             draw()

@@ -17,6 +17,7 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from spatialgan.dashboard.uploads import safe_name
+from spatialgan.data.readers.opening import GRIDDED_SUFFIXES
 from spatialgan.data.samples import SAMPLE_SUFFIXES
 from spatialgan.errors import OutputError
 from spatialgan.gan.run import Run
@@ -25,13 +26,14 @@ from spatialgan.records import Result
 from spatialgan.storage import workspace_folder, write_whole
 from spatialgan.workflows.quota import Quota, size_of
 
-Part = Literal["data", "uploads", "runs", "comparisons", "outputs", "staging"]
+Part = Literal["data", "uploads", "runs", "comparisons", "outputs", "zones", "staging"]
 PREFIXES: dict[Part, str] = {
     "data": "",
     "uploads": "upload: ",
     "runs": "run: ",
     "comparisons": "comparison: ",
     "outputs": "output: ",
+    "zones": "zones: ",
     "staging": "unsaved files: ",
 }
 SAMPLES = "saved samples"  # the folder, within an upload, that holds them
@@ -124,7 +126,14 @@ def is_upload(path: str | Path) -> bool:
 def is_samples(path: Path) -> bool:
     """A .pt file may hold either weights or samples, and is told by the folder that it was uploaded into."""
     suffix = path.suffix.lower()
-    return suffix in SAMPLE_SUFFIXES and (suffix not in SUFFIXES or path.parent.name == SAMPLES)
+    if suffix in GRIDDED_SUFFIXES and ("*" in path.name or SAMPLES in path.parent.parts):
+        return True
+    return suffix in SAMPLE_SUFFIXES and suffix not in SUFFIXES
+
+
+def is_there(path: Path) -> bool:
+    """A path with a `*` stands for the tiles in its folder."""
+    return (path.parent if "*" in path.name else path).exists()
 
 
 @dataclass(frozen=True)
@@ -182,7 +191,7 @@ class Workspace:
 
     def entries(self, state: str = "kept") -> list[Entry]:
         """The newest first."""
-        chosen = (entry for entry in self._all() if entry.record.state == state and entry.path.exists())
+        chosen = (entry for entry in self._all() if entry.record.state == state and is_there(entry.path))
         return sorted(chosen, key=lambda entry: -entry.made)
 
     def rename(self, entry: Entry, name: str) -> None:

@@ -125,6 +125,10 @@ class Diagnoser:
         with nullcontext() if load else closing(sampler):
             return diagnose_fitted(sampler, dataset, self.seed, self.thresholds, progress, on_shape)
 
+    def _result(self, path: Path) -> Diagnosis | PassedOver:
+        """Another process may have got to this file while the ones before it were measured."""
+        return self.recall(path) or self.measure(path)
+
     def _load(self, path: Path, dataset: Dataset, progress: Progress) -> Sampler:
         return fitted_model(path, dataset, self.card, self.factory, self.confined, progress, self.thresholds.seconds)
 
@@ -147,7 +151,7 @@ class Diagnoser:
             results: Iterable[tuple[int, Diagnosis | PassedOver]] = [(0, self.measure(pending[0][0], progress))]
         else:
             # A cluster's workers start in another folder.
-            results = workers.run(self.measure, [(path.absolute(),) for path, _ in pending])
+            results = workers.run(self._result, [(path.absolute(),) for path, _ in pending])
         for done, (index, result) in enumerate(results, 1):
             path, key = pending[index]
             self.remember(path, key, result)
