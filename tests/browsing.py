@@ -26,7 +26,9 @@ def visit(browser):
     opened, outside = [], []
 
     def open_page(url):
-        context = browser.new_context(viewport={"width": 1440, "height": 1100}, ignore_https_errors=True)
+        context = browser.new_context(
+            viewport={"width": 1440, "height": 1100}, ignore_https_errors=True, reduced_motion="reduce"
+        )
         context.set_default_timeout(90_000)
         own = ("data:", "blob:", "http://127.0.0.1:", "https://127.0.0.1:", url)
         context.on("request", lambda request: request.url.startswith(own) or outside.append(request.url))

@@ -16,6 +16,7 @@ SHARED = Path(__file__).parents[2] / "shared"
 @pytest.fixture(scope="session", autouse=True)
 def workspace(tmp_path_factory):
     os.environ["SPATIALGAN_WORKSPACE"] = str(tmp_path_factory.mktemp("workspace"))
+    os.environ["SPATIALGAN_DIAGNOSE_AHEAD"] = "0"
 
 
 @pytest.fixture(scope="session")

@@ -1,29 +1,35 @@
 """The pages without a browser, the workspace, and the figures."""
 
+import ast
 import base64
 import io
 import json
 import re
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import plotly.graph_objects as go
+import pyogrio.raw
 import pytest
+import shapely
 from PIL import Image, ImageColor
 from streamlit.testing.v1 import AppTest
 from streamlit.util import calc_hash
 
 import spatialgan
-from spatialgan.dashboard import results
 from spatialgan.dashboard.catalogue import Catalogue, example_key
 from spatialgan.dashboard.shares import Share
 from spatialgan.dashboard.state import Visit
 from spatialgan.dashboard.uploads import save_uploads
+from spatialgan.dashboard.widgets import for_page
 from spatialgan.dashboard.workspace import Workspace
 from spatialgan.data.town import smooth_field
 from spatialgan.diagnostics.preview import busy_tiles
 from spatialgan.diagnostics.tile_sweep import sweep_tile
+from spatialgan.errors import ModelError
 from spatialgan.models.loading import load_card
 from spatialgan.plots.curves import sweep_figure
 from spatialgan.plots.maps import data_maps
@@ -33,15 +39,14 @@ from spatialgan.plots.pictures import lightened
 from spatialgan.plots.shading import AMOUNT_COLOURS, Shading, colours_of, covariate_panel, legend_of
 from spatialgan.plots.style import BLUE, axis, by_level, level_axis, line
 from spatialgan.plots.training import losses_figure
+from spatialgan.workflows import demo
 from spatialgan.workflows.diagnoser import Diagnoser
-from tests.making import TOWN_CARD, TownProcess, export_town_process, wait_for, write_toml, write_town
+from tests.making import TOWN_CARD, TownProcess, export_town_process, read_raster, wait_for, write_toml, write_town
 
 OPENINGS = {
     "diagnosis": "The output ignores landuse",
     "sweep": "As landuse goes from",
     "collapse": "The noise still matters",
-    "compare": "ealthy",
-    "triage": "The best is",
     "data": "There is signal to learn",
     "train": "has finished",
     "generate": "Demo town is within",
@@ -82,8 +87,9 @@ def charts_of(app):
 
 
 @pytest.fixture(autouse=True)
-def nothing_ahead(monkeypatch):
-    monkeypatch.setattr(results, "diagnose_ahead", lambda source: None)
+def no_workers(monkeypatch):
+    """Each would repeat this process's imports, while other tests have the other cores."""
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
 
 
 @pytest.fixture
@@ -99,9 +105,23 @@ def test_each_page_opens_with_its_answer(name):
     assert ["ignores landuse" in each.value for each in app.warning] == [True] * (name == "generate")
 
 
+def test_compare_and_triage_open_with_their_answers(home):
+    """On a part of the shipped comparison, since each run takes a diagnosis."""
+    folder = home.add("comparisons", "part", "Demo town").path
+    for run in ("generator-only/seed-0", "generator-only/seed-1", "projection/seed-0", "unconditional"):
+        shutil.copytree(demo.FOLDER / demo.COMPARISON / run, folder / run)
+    compared = finished("compare")
+    assert "projection is" in compared.title[0].value and "generator" not in compared.title[0].value
+    assert {"comparison", "comparison-maps", "gaps", "filtering"} <= charts_of(compared).keys()
+    triaged = finished("triage", folder="comparison: part")
+    assert "The best is 'projection/seed-0'" in re.sub(r"[\\\u2060]", "", triaged.title[0].value)
+    assert not [each for each in triaged.expander if "Passed over" in each.label]
+
+
 QUIET_EXAMPLES = [
     *(("demo", name) for name in ("shifted", "blurred", "forbidden")),
     *(("demo-downscaling", name) for name in ("collapsed", "tile-normalised", "tile-edges", "checkerboard")),
+    ("demo-downscaling", "wrong-mode"),
 ]
 
 
@@ -109,7 +129,8 @@ QUIET_EXAMPLES = [
 def test_each_quiet_example_leads_with_the_fault_that_it_was_made_with(source, name):
     app = finished("diagnosis", model=example_key(source, name))
     root = Diagnoser(spatialgan.load_dataset(source)).recall(spatialgan.example(name, source)).findings[0]
-    assert root.kind == name and root.summary.startswith(app.title[0].value.replace("\\", ""))
+    assert root.kind == {"wrong-mode": "data-path"}.get(name, name)
+    assert root.summary.startswith(app.title[0].value.replace("\\", ""))
     assert {"finding", "rank-histogram", "spectrum"} <= charts_of(app).keys()
     assert "Nothing to change" not in str([each.proto for kind in ("markdown", "html") for each in app.get(kind)])
 
@@ -126,7 +147,7 @@ def test_every_page_shows_a_folder_of_classes_or_of_pictures(kind, home):
     covariates = [{"name": "shade", "path": "in_*.png", "kind": "continuous"}]
     file = write_toml(folder / "dataset.toml", target={"path": "out_*.png", "kind": kind}, covariates=covariates)
     spatialgan.train(file, home.add("runs", "short", "Tiles").path, steps=20)
-    for name in OPENINGS:
+    for name in (*OPENINGS, "compare", "triage"):
         app = finished(name, data="Tiles", scene="7", comparing="My own pick")
         assert charts_of(app)
     observed = next(
@@ -135,21 +156,54 @@ def test_every_page_shows_a_folder_of_classes_or_of_pictures(kind, home):
     assert observed["type"] == ("heatmap" if kind == "categorical" else "image")
 
 
-def test_where_two_fixes_fit_the_chosen_one_is_applied(home, monkeypatch, town, examples):
-    diagnosis = spatialgan.diagnose(examples["inverted"], town)
-    fix, measured = diagnosis.data_path_fix, Visit.diagnosis
-    other = {
-        "alternatives": ("another order",),
-        "alternative_cards": (fix.card.with_input(0, classes=(2, 1, 3, 4, 5)),),
-    }
-    tied = diagnosis.model_copy(update={"data_path_fix": fix.model_copy(update=other)})
-    monkeypatch.setattr(
-        Visit, "diagnosis", lambda here, path: tied if path == examples["inverted"] else measured(here, path)
-    )
-    app = finished("diagnosis", model="demo: inverted")
-    app.radio[0].set_value("another order")
+def test_where_two_fixes_fit_the_chosen_one_is_applied(home):
+    """For a network that takes each cell alone, turning the output undoes a turned input just as well."""
+    model = export_town_process(home.add("uploads", "flipped", "Demo town").path / "g.onnx")
+    flipped = [each | {"orientation": "flip-rows"} for each in TOWN_CARD["inputs"]]
+    write_toml(model.with_suffix(".toml"), **TOWN_CARD | {"inputs": flipped})
+    app = finished("diagnosis", model="upload: flipped")
+    (choice,) = app.radio
+    choice.set_value("landuse: the covariates and the output flipped north to south")
     next(button for button in app.button if button.label == "Apply the fix").click().run()
-    assert spatialgan.load_model(home.entries()[0].path).card.inputs[0].classes == (2, 1, 3, 4, 5)
+    card = load_card(home.entries()[0].path / "g.toml")
+    assert [part.orientation for part in (*card.inputs, card.output)] == ["flip-rows"] * 3
+
+
+def test_each_sample_meets_the_totals_of_the_zones_in_the_address(home, town):
+    (west, north), (east, south) = town.grid.coordinates(0, 0), town.grid.coordinates(256, 256)
+    halves = [shapely.box(west, south, (west + east) / 2, north), shapely.box((west + east) / 2, south, east, north)]
+    file = home.add("zones", "halves", "Demo town").path / "halves.gpkg"
+    about = {"geometry_type": "Polygon", "crs": town.grid.crs.to_wkt()}
+    pyogrio.raw.write(file, shapely.to_wkb(halves), [np.array([1000, 5000])], ["people"], **about)
+    app = finished("generate", model="demo: healthy", zones="zones: halves", zone_totals="people")
+    next(button for button in app.button if button.label == "Generate").click().run()
+    sample = read_raster(home.entries()[0].path / "samples.tif")[0]
+    assert [half.sum() for half in np.hsplit(sample, 2)] == [1000, 5000]
+
+
+def test_no_message_sends_a_page_to_an_option_of_a_command():
+    package = Path(spatialgan.__file__).parent
+    parts = ("data", "models", "diagnostics", "workflows", "plots")
+    sources = [ast.parse(file.read_text("utf-8")) for part in parts for file in (package / part).rglob("*.py")]
+    texts = [node.value for source in sources for node in ast.walk(source) if isinstance(node, ast.Constant)]
+    naming = [text for text in texts if isinstance(text, str) and re.search(r"\w --[a-z]", text)]
+    assert naming and [text for text in naming if "--" in for_page(text)] == []
+
+
+@pytest.mark.parametrize(
+    ("wrong", "words"),
+    [
+        ({"tile": 4}, "'tile' must be at least 8, not 4."),
+        ({"tile": [64, "x"]}, "entry 2 of 'tile' must be a whole number, not 'x'."),
+        ({"inputs": [{}]}, "'covariate' in entry 1 of 'inputs' is missing."),
+        ({"output": {"kind": "r"}}, "'kind' in 'output' must be 'value' or 'rate', not 'r'."),
+        ({"output": {"scale": "a"}}, "'scale' in 'output' must be a number, not 'a'."),
+    ],
+)
+def test_a_wrong_value_in_a_form_is_told_in_plain_words(wrong, words):
+    with pytest.raises(ModelError) as refused:
+        load_card(TOWN_CARD | wrong)
+    assert str(refused.value) == f"The card: {words}"
 
 
 def test_a_monitors_folder_is_shown_by_step(home):

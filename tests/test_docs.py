@@ -11,7 +11,7 @@ import spatialgan
 from spatialgan import Card, Thresholds
 from spatialgan.data.spec import DatasetSpec
 from spatialgan.diagnostics.suite import KINDS
-from tests.making import run_command
+from tests.making import run_here
 
 DOCS = Path(__file__).parents[1] / "docs"
 EXAMPLES = [
@@ -31,7 +31,7 @@ def test_example(language, code, tmp_path, monkeypatch):
         assert (Card if "[[inputs]]" in code else DatasetSpec).model_validate(tomllib.loads(code))
     else:
         for line in code.splitlines():
-            done = run_command(*shlex.split(line)[1:])
+            done = run_here(*shlex.split(line)[1:])
             assert done.returncode == 0, done.stdout + done.stderr
 
 

@@ -14,7 +14,7 @@ from benchmarks.pix2pix import ResNet
 from spatialgan.errors import MissingCardError
 from spatialgan.models.loading import load_card
 from spatialgan.workflows.guessing import fitted_model
-from tests.making import TownProcess, export_onnx, export_town_process, run_command, write_toml, write_town
+from tests.making import TownProcess, export_onnx, export_town_process, run_here, write_toml, write_town
 from tests.test_pix2pix import NORMS, edited
 
 RANDOM = np.random.default_rng(0)
@@ -102,7 +102,7 @@ def test_an_output_that_adds_nothing_is_not_taken_for_a_residual():
 
 
 def test_pictures_are_taken_as_bytes_even_where_they_do_not_span_them():
-    picture = (127 + 120 * np.tanh(np.stack([A, B, A - B], 1))).round()
+    picture = (127 + 120 * np.tanh(np.stack([A, B, A - B], 1)[:4])).round()
     target = (picture[:, ::-1] + RANDOM.integers(-3, 4, picture.shape)).astype(float)
     dataset = spatialgan.dataset_from_arrays({"photo": picture}, target, kind="continuous")
     card = fitted_model(lambda x: x.flip(1).clamp(-1, 1), dataset).card
@@ -146,10 +146,10 @@ def test_a_model_that_no_usual_card_runs_says_why():
 def test_from_a_checkpoint_to_a_verdict_in_one_command(tmp_path, town):
     path = export_town_process(tmp_path / "g.onnx", use=0.3)
     path.with_suffix(".toml").unlink()
-    done = run_command("diagnose", path, "--data", "demo")
+    done = run_here("diagnose", path, "--data", "demo")
     assert "weak, under a guessed card" in done.stdout and "cannot reveal a data-path fault" in done.stdout
     assert "--save-card" in done.stderr and not path.with_suffix(".toml").exists()
-    assert run_command("diagnose", path, "--data", "demo", "--save-card").returncode == 1
+    assert run_here("diagnose", path, "--data", "demo", "--save-card").returncode == 1
     card = load_card(path.with_suffix(".toml"))
     assert (card.shape, card.inputs[0].classes, card.output.kind) == ((64, 64), (1, 2, 3, 4, 5), "rate")
     again = spatialgan.diagnose(path, town)

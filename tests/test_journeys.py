@@ -98,13 +98,13 @@ def test_present(visit, url):
     select(page, "Models", "demo: healthy")
     page.keyboard.press("Escape")
     page.reload()
-    says(page, "Healthy: demo: healthy.")
+    says(page, "Only demo: healthy is healthy.")
     curves = numbers_of(page, "comparison")
     assert curves[curves.series == "demo: healthy"].set_index("x").y.idxmax() == "centre"
 
     select(page, "Model", "demo: blurred")
     reviewer = visit(share_link(page, lists="2 models: demo: weak; demo: healthy."))
-    says(reviewer, "Healthy: demo: healthy.")
+    says(reviewer, "Only demo: healthy is healthy.")
     assert "observed" not in set(numbers_of(reviewer, "comparison-maps").series)
     go_to(reviewer, "Diagnosis")
     shows(reviewer, "demo: weak", "Demo town")
@@ -120,7 +120,7 @@ def test_triage_to_a_fixed_model(visit, url, tmp_path, town):
     backwards = [TOWN_CARD["inputs"][0] | {"classes": [5, 4, 3, 2, 1]}, TOWN_CARD["inputs"][1]]
     write_toml(folder / "300_net_G.toml", **TOWN_CARD | {"inputs": backwards})
 
-    page = visit(f"{url}/triage?search=none")
+    page = visit(f"{url}/triage?search=none&folder=none")
     press(page, "Add a folder")
     upload(page, "A folder of checkpoints", folder)
     press(page, "Triage these 6 files")

@@ -34,12 +34,14 @@ def url(home):
         yield address
 
 
-def test_the_selection_holds_through_a_reload_back_and_a_second_tab(visit, url, tmp_path):  # noqa: F811
+def test_the_selection_holds_through_a_reload_back_and_a_second_tab(visit, url, home, tmp_path):  # noqa: F811
     page = visit(f"{url}/generate?data=Village")
     shows(page, "run: Village run", "Village")
     second = visit(page.url)
     shows(second, "run: Village run", "Village")
-    add_model(second, export_town_process(tmp_path / "newer.onnx"), tmp_path / "newer.toml")
+    shutil.copy(export_town_process(tmp_path / "newer.onnx"), tmp_path / "bare.onnx")
+    add_model(second, tmp_path / "newer.onnx", tmp_path / "bare.onnx", tmp_path / "newer.toml")
+    assert [card.name for card in home.folder.glob("uploads/*.onnx/*.toml")] == ["newer.toml"]  # not one each
     shows(second, "upload: newer.onnx", "Village")
     page.reload()
     shows(page, "run: Village run", "Village")
@@ -111,10 +113,3 @@ def test_uploads_in_batches_then_renaming_removing_and_undoing(visit, url, tmp_p
     press(page, "Undo")
     row.get_by_role("button", name="Open").click()
     says(page, "There is signal to learn in cover.")
-
-
-def test_two_models_with_one_card_do_not_both_get_it(visit, url, home, tmp_path):  # noqa: F811
-    shutil.copy(export_town_process(tmp_path / "carded.onnx"), tmp_path / "bare.onnx")
-    page = visit(f"{url}/workspace?data=Village")
-    add_model(page, tmp_path / "carded.onnx", tmp_path / "bare.onnx", tmp_path / "carded.toml")
-    assert [card.name for card in home.folder.glob("uploads/[cb]a*/*.toml")] == ["carded.toml"]

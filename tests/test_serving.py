@@ -102,7 +102,7 @@ def test_a_team_behind_a_tls_proxy(visit, tmp_path, monkeypatch):  # noqa: F811
             expect(owner.get_by_text("past its quota of 1.0 MB")).to_be_visible()
             owner.keyboard.press("Escape")
 
-            go_to(owner, "Triage")
+            owner.goto(f"{url}/triage?folder=none")  # which leaves the examples undiagnosed
             press(owner, "Add a folder")
             upload(owner, "A folder of checkpoints", folder)
             press(owner, "Triage these 5 files")

@@ -7,13 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 import rasterio
+import xarray as xr
 from PIL import Image
 
-from spatialgan import load_dataset
+from spatialgan import dataset_from_arrays, load_dataset
+from spatialgan.dashboard.catalogue import Catalogue
+from spatialgan.dashboard.model_upload import save_samples
 from spatialgan.dashboard.staging import Draft, reopen
 from spatialgan.dashboard.uploads import data_uploads, save_uploads
 from spatialgan.dashboard.workspace import Workspace
 from spatialgan.data.loading import build_dataset
+from spatialgan.data.samples import open_samples
 from spatialgan.errors import DataError, OpenQuestionError
 from tests.making import north_up, read_raster, write_raster, write_town
 
@@ -144,3 +148,26 @@ def test_an_uploaded_folder_with_its_dataset_file_reads_as_it_does_by_its_path(d
     assert (saved.names, saved.scenes, saved.target) == (direct.names, direct.scenes, direct.target)
     for ours, theirs in zip(*(each.read(each.grid.whole).arrays() for each in (saved, direct)), strict=True):
         np.testing.assert_array_equal(ours, theirs)
+
+
+def uploaded(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return [Upload(path.relative_to(folder.parent).as_posix(), path.read_bytes()) for path in files]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("form", ["pictures", "zarr"])
+def test_a_folder_of_samples_is_one_ensemble(home, tmp_path, form):
+    cause, truth, made = np.random.default_rng(0).integers(0, 255, (3, 4, 32, 32), "uint8")
+    dataset = dataset_from_arrays({"cause": cause}, truth, kind="continuous")
+    folder = tmp_path / f"results.{form}"
+    if form == "zarr":
+        xr.Dataset({"samples": (("member", "scene", "y", "x"), made[None])}).to_zarr(folder, zarr_format=2)
+    else:
+        folder.mkdir()
+        for name, cells in {"real_A": cause, "real_B": truth, "fake_B": made}.items():
+            for scene, pixels in zip(dataset.scenes, cells, strict=True):
+                Image.fromarray(pixels).save(folder / f"{scene}_{name}.png")
+    entry = save_samples(home, uploaded(folder), "Demo town", dataset)
+    saved = open_samples(Catalogue.of(home).models[entry.key], dataset)
+    assert np.array_equal(saved.read(dataset.grid.whole, 2)[0, 0], made[2])
