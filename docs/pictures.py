@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import sys
 import tempfile
 from functools import cache
@@ -16,6 +17,7 @@ from plotly.offline import get_plotlyjs
 
 import spatialgan
 from benchmarks.browser import chromium, dashboard, go_to, press, settle
+from spatialgan.dashboard.workspace import Workspace
 from spatialgan.data.town import FIELDS, FOREST, LEGEND
 from spatialgan.diagnostics.preview import preview_map
 from spatialgan.report.findings import picture_of
@@ -84,6 +86,13 @@ def coarse_noise(samples, size):
     return samples + np.kron(RANDOM.normal(0, size, (*samples.shape[:2], 8, 8)), np.ones((8, 8)))
 
 
+def streaked(samples):
+    """The noise is drawn out along the rows, and keeps its size."""
+    noise = samples - samples.mean(0)
+    drawn_out = noise + np.roll(noise, 1, -1)
+    return samples.mean(0) + drawn_out * noise.std() / drawn_out.std()
+
+
 GALLERY = {
     **{
         name: lambda name=name: shipped(name)
@@ -112,6 +121,7 @@ GALLERY = {
     "clustering": lambda: spoilt(lambda samples: shuffled_among_alike(samples.copy())),
     "correlation": bands_apart,
     "coarse-mismatch": lambda: spoilt(lambda samples: coarse_noise(samples, 0.8), VALLEY),
+    "distinguishable": lambda: spoilt(streaked, VALLEY),
     "no-skill": lambda: spoilt(lambda samples: samples + RANDOM.normal(0, 1.2, samples.shape[1:]), VALLEY),
 }
 
@@ -137,13 +147,22 @@ def gallery(page, kinds):
         save(page.locator("#chart").screenshot(), kind)
 
 
+def diverged(workspace):
+    """The key of an upload whose weights have grown until its output overflows."""
+    entry = Workspace(workspace).add("uploads", "diverged", "Demo valley")
+    source = spatialgan.example("wrong-mode", VALLEY.source)
+    torch.save({key: 1e30 * each for key, each in torch.load(source).items()}, entry.path / source.name)
+    shutil.copy(source.with_suffix(".toml"), entry.path)
+    return entry.key
+
+
 def screens(page):
-    def shoot(name, headline):
+    def shoot(name, headline, **options):
         expect(page.get_by_role("heading", level=1)).to_contain_text(headline, timeout=300_000)
         settle(page)
         page.mouse.move(0, 0)
         page.wait_for_timeout(1500)
-        save(page.screenshot(), name)
+        save(page.screenshot(**options), name)
 
     with tempfile.TemporaryDirectory() as scratch, dashboard(Path(scratch)) as (url, _):
         page.goto(url)
@@ -156,6 +175,8 @@ def screens(page):
         go_to(page, "Diagnosis")
         press(page, "Apply the fix")
         shoot("tutorial-fixed", "no fault")
+        page.goto(f"{url}/?model={diverged(Path(scratch))}")
+        shoot("broken", "cannot be run", clip={"x": 320, "y": 80, "width": 900, "height": 245})
         page.set_viewport_size({"width": 1366, "height": 980})
         page.goto(f"{url}/compare")
         shoot("compare", "ealthy")
