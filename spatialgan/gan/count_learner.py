@@ -17,14 +17,14 @@ from spatialgan.models.architecture import Architecture
 from spatialgan.models.network import CountGenerator
 from spatialgan.models.noise import tile_noise
 
-RATE, WEIGHT_DECAY = 1e-2, 0.55
+RATE, WEIGHT_DECAY = 1e-2, 0.7
 JITTER_PER_CHANNEL, MOST_JITTER = 40.0, 0.5
 FIRST_TEXTURE = (0.0, -0.7, -2.0, -3.0)  # log shares of the noise fields
 VALIDATION_CELLS = 20_000
 
 
 class CountLearner:
-    adversarial_every, memorises = 1, False
+    memorises = False
 
     def __init__(
         self, dataset: Dataset, split: Split, design: Design, settings: TrainSettings, device: torch.device

@@ -34,7 +34,7 @@ NEEDED_GAIN = 0.04  # the share of their error that the U-Net must remove on the
 
 
 class FieldLearner:
-    adversarial_every, memorises = 4, True
+    memorises = True
 
     def __init__(
         self, dataset: Dataset, split: Split, design: Design, settings: TrainSettings, device: torch.device

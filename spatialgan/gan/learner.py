@@ -26,7 +26,6 @@ class Forgery(NamedTuple):
 
 
 class Learner(Protocol):
-    adversarial_every: int  # steps, where the paired loss does most of the teaching
     memorises: bool  # the network is able to, so it goes on learning only while that clearly helps
 
     @property

@@ -15,7 +15,7 @@ from spatialgan.models.noise import correlation
 PAIRS = 1024
 NODES = (0.125, 0.375, 0.625, 0.875)
 EDGE = 1e-6
-RELATIVE_JITTER = 0.15
+RELATIVE_JITTER = 0.05
 
 
 def likelihood_loss(

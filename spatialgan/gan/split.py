@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from spatialgan.data.dataset import Dataset
+from spatialgan.data.targets import Count
 from spatialgan.models.sampler import SeenSquares
 
 VALIDATION_SHARE = 0.08
+AMPLE_CELLS, AMPLE_PER_CHANNEL = 40_000, 1_000  # all cells, and occupied ones
 SIDES = (32, 16, 8, 4)
 WANTED_SQUARES = 300
 GROUP_SIDE = 48
@@ -49,7 +51,7 @@ def split_cells(dataset: Dataset, holdout: float, validate: bool) -> Split:
         used = np.random.default_rng(0).permutation(np.flatnonzero(cells))
         turn = _turns(used[np.argsort(-totals[used] / cells[used], kind="stable")], len(cells))
     held_out = turn < holdout
-    validation = ~held_out & (turn < holdout + VALIDATION_SHARE * validate)
+    validation = ~held_out & (turn < holdout + VALIDATION_SHARE * (validate and not _ample(dataset)))
     seen = np.ones(shape, bool) if by_scene else ((cells > 0) & ~held_out).reshape(shape)
     record = SeenSquares(
         transform=tuple(grid.transform[:6]),
@@ -64,6 +66,16 @@ def split_cells(dataset: Dataset, holdout: float, validate: bool) -> Split:
         parts = study.rows // GROUP_SIDE * (grid.width // GROUP_SIDE + 1) + study.columns // GROUP_SIDE
         groups = panels.astype(int) * (int(parts.max()) + 1) + parts
     return Split(training, valid & validation[squares], groups, panels, record)
+
+
+def _ample(dataset: Dataset) -> bool:
+    """Whether there are too many counts for their small network to memorise, so that none are kept for validation."""
+    mosaic = dataset.study.mosaic
+    if not isinstance(dataset.target, Count) or mosaic.valid.sum() < AMPLE_CELLS:
+        return False
+    pairs = zip(dataset.covariates, mosaic.covariates, strict=True)
+    channels = sum(len(np.unique(cells[mosaic.valid])) if covariate.categorical else 1 for covariate, cells in pairs)
+    return bool(np.count_nonzero(mosaic.total) >= AMPLE_PER_CHANNEL * channels)
 
 
 def _turns(order: np.ndarray, count: int) -> np.ndarray:

@@ -23,6 +23,7 @@ from spatialgan.models.native import NativeNetwork
 from spatialgan.models.sampler import Sampler, TrainingRecord
 
 WARM_UP_STEPS = 200  # of the paired loss alone, which is quicker than an adversarial step
+ADVERSARIAL_EVERY = 4  # steps after that; more often measured no better
 ADVERSARIAL_RATE, DISCRIMINATOR_RATE = 2e-3, 4e-3
 
 
@@ -82,7 +83,7 @@ class Trainer:
             # A discriminator that has memorised small data would otherwise pull ever harder.
             nn.utils.clip_grad_norm_(learning, most)
 
-        if not settings.fits_likelihood or (self.step > WARM_UP_STEPS and self.step % learner.adversarial_every == 0):
+        if not settings.fits_likelihood or (self.step > WARM_UP_STEPS and self.step % ADVERSARIAL_EVERY == 0):
             fake, real, paired = learner.forge(random, noise)
             # Real and fake patches from the same places would leak the condition to a discriminator that is meant not
             # to see it.
