@@ -26,7 +26,7 @@ def _describe(entry: Entry) -> None:
         f"linked from {entry.path}" if entry.linked else in_words(entry.size()),
         f"on {catalogue.label(home)}" if home else "",
     ]
-    st.markdown(f"**{plain(entry.name)}** :gray[{plain(' · '.join(filter(None, facts)))}]", width="stretch")
+    st.markdown(f"**{plain(entry.name)}** :gray[· {plain(' · '.join(filter(None, facts)))}]", width="stretch")
 
 
 def row(entry: Entry) -> None:
@@ -107,7 +107,7 @@ def offer_undo(binned: Sequence[Entry]) -> None:
 
 def binned_row(entry: Entry) -> None:
     with st.container(horizontal=True, vertical_alignment="center", border=True):
-        st.markdown(f"{plain(entry.label)} :gray[{in_words(entry.size())}]", width="stretch")
+        st.markdown(f"{plain(entry.label)} :gray[· {in_words(entry.size())}]", width="stretch")
         st.button(
             "Bring back",
             key=f"restore {entry.record_path}",

@@ -30,7 +30,7 @@ def find_coarse_mismatch(band: Band) -> Finding | None:
         kind="coarse-mismatch",
         severity=severity,
         summary=f"Averaged over the cells of {name}, samples miss it by {figures(made)} {units}, and the data by "
-        f"{figures(seen)}; the detail within those cells is {figures(band.fit.unit)} in size.",
+        f"{figures(seen * (seen > 1e-4 * band.fit.unit))}; the detail within those cells is {figures(band.fit.unit)} in size.",
         covariate=name,
         size=Size.of(
             excess,

@@ -236,8 +236,10 @@ def _outcome(
         misfit_after=after.score,
     )
     the = "Likely the" if fix.remaining else "The"
-    summary = f"{the} card does not match how the network was trained. With a change ({fix.words}) it is {fix.verdict}"
-    summary += f", and these faults remain: {', '.join(fix.remaining)}." if fix.remaining else "."
+    summary = f"{the} card does not match how the network was trained. With a change ({fix.words}) it "
+    remaining = ", ".join(fix.remaining)
+    summary += f"fits better, but these faults remain: {remaining}." if remaining else f"is {fix.verdict}."
+    outcome = "and then mend what remains" if remaining else f"which makes it {fix.verdict}"
     summary += f" The data cannot tell that from: {'; '.join(fix.alternatives)}." * bool(ties)
     summary += "".join(f" It cannot tell apart the positions of {', '.join(group)}." for group in fix.interchangeable)
     blocks, use = check.evaluation.blocks, assessment.conditioning.leading
@@ -260,6 +262,6 @@ def _outcome(
             reference=Series(name="observed", values=observed.mean, low=observed.low, high=observed.high),
         ),
         cause=f"{the} training code prepared its data, or ran the network, otherwise than the card says.",
-        remedy=f"Use the corrected card, which makes it {fix.verdict}. The data path needs no retraining.",
+        remedy=f"Use the corrected card, {outcome}. The data path needs no retraining.",
     )
     return Outcome(finding, fix)
