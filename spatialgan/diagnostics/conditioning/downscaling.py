@@ -25,12 +25,13 @@ def find_coarse_mismatch(band: Band) -> Finding | None:
     excess = band.blocks.jackknife(lambda made, seen, cells: ratio(made - seen, cells), sums)
     severity, _ = band.judge(excess, (thresholds.coarse_tolerance * band.fit.unit) ** 2, two_sided=False)
     made, seen = np.sqrt(sums[:2].sum(-1) / sums[2].sum())
+    seen *= seen > 1e-4 * band.fit.unit  # less is only rounding, and would be printed as 3.77e-07
     name, units = band.fit.levels[copy.covariate].covariate.name, band.target.units or "units"
     return Finding(
         kind="coarse-mismatch",
         severity=severity,
         summary=f"Averaged over the cells of {name}, samples miss it by {figures(made)} {units}, and the data by "
-        f"{figures(seen * (seen > 1e-4 * band.fit.unit))}; the detail within those cells is {figures(band.fit.unit)} in size.",
+        f"{figures(seen)}; the detail within those cells is {figures(band.fit.unit)} in size.",
         covariate=name,
         size=Size.of(
             excess,
