@@ -12,11 +12,10 @@ from scipy.sparse.linalg import spsolve
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import KFold, cross_val_predict
-from torch.nn import functional
 
 import spatialgan
 from benchmarks.common import SHARED
-from benchmarks.pix2pix import PatchGan, UNet
+from benchmarks.pix2pix import Training
 from spatialgan.data.town import smooth_field
 from spatialgan.data.windows import Window
 from spatialgan.gan.settings import TrainSettings
@@ -98,38 +97,23 @@ def boosted_trees(training, test, seconds, seed):
     return values[order][near.clip(0, len(order) - 1)].reshape(MEMBERS, *new.inside.shape)
 
 
-def pix2pix(training, test, seconds, seed, tile=64, filters=16):
-    """A U-Net with dropout and a PatchGAN, with L1 at weight 100."""
+def pix2pix(training, test, seconds, seed, tile=64):
     torch.manual_seed(seed)
     random, known = np.random.default_rng(seed), scenes_of(training)
     mean, std = known.covariates.mean((0, 2, 3), keepdims=True), known.covariates.std((0, 2, 3), keepdims=True)
     half = float(known.target.max()) / 2
     stack = torch.from_numpy(np.concatenate([(known.covariates - mean) / std, known.target / half - 1], 1))
-    generator, judge = UNet(stack.shape[1] - 1, filters, 6), PatchGan(stack.shape[1], filters)
-    optimisers = [torch.optim.Adam(each.parameters(), 2e-4, (0.5, 0.999)) for each in (judge, generator)]
-
-    def verdict(condition, cells, truth):
-        logits = judge(torch.cat([condition, cells], 1))
-        return functional.binary_cross_entropy_with_logits(logits, torch.full_like(logits, truth))
+    loop = Training(stack.shape[1] - 1)
 
     def step():
         scene, row, column = random.integers(np.subtract(known.inside.shape, (0, tile, tile)))
         pair = stack[None, scene, :, row : row + tile, column : column + tile]
-        condition, real = pair[:, :-1], pair[:, -1:]
-        fake = generator(condition)
-        losses = (
-            lambda: (verdict(condition, real, 1.0) + verdict(condition, fake.detach(), 0.0)) / 2,
-            lambda: verdict(condition, fake, 1.0) + 100 * functional.l1_loss(fake, real),
-        )
-        for optimiser, loss in zip(optimisers, losses, strict=True):
-            optimiser.zero_grad()
-            loss().backward()
-            optimiser.step()
+        loop.step(pair[:, :-1], pair[:, -1:])
 
     for_seconds(step, seconds)
     with torch.no_grad():
         new = torch.from_numpy((scenes_of(test).covariates - mean) / std)
-        return np.stack([(generator(new)[:, 0].numpy() + 1) * half for _ in range(MEMBERS)])
+        return np.stack([(loop.generator(new)[:, 0].numpy() + 1) * half for _ in range(MEMBERS)])
 
 
 def porous_flow(count, side, seed):

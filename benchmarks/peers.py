@@ -7,9 +7,8 @@ import torch
 from scipy import ndimage
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import PoissonRegressor
-from torch.nn import functional
 
-from benchmarks.pix2pix import PatchGan, UNet
+from benchmarks.pix2pix import Training
 from spatialgan.data.tiles import tiles_over
 from spatialgan.data.windows import Window, paste
 from spatialgan.gan.blueprint import design_card
@@ -78,43 +77,27 @@ def article_recipe(dataset, seconds):
     return ours(dataset, seconds, projection="pooled", mismatch_weight=1, paired_weight=0)
 
 
-def pix2pix(dataset, seconds, tile=64, filters=16):
-    """A U-Net and PatchGAN with L1 at weight 100, on both cores, scaled down so that two minutes are of use."""
+def pix2pix(dataset, seconds, tile=64):
+    """On both cores."""
     torch.manual_seed(0)
     scene, random = dataset.study.mosaic, np.random.default_rng(0)
     half = float(np.log1p(scene.total.max())) / 2
     stack = torch.from_numpy(
         np.concatenate([_channels(dataset), [np.log1p(scene.total) / half - 1, scene.valid]]).astype("float32")
     )
-    generator, judge = UNet(len(stack) - 2, filters, 6), PatchGan(len(stack) - 1, filters)
-    optimisers = [torch.optim.Adam(each.parameters(), 2e-4, (0.5, 0.999)) for each in (judge, generator)]
+    loop = Training(len(stack) - 2)
     corners = np.argwhere(scene.valid[tile // 2 : -tile // 2, tile // 2 : -tile // 2])
-
-    def verdict(condition, cells, truth):
-        scores = judge(torch.cat([condition, cells], 1))
-        return functional.binary_cross_entropy_with_logits(scores, torch.full_like(scores, truth))
 
     def step():
         row, column = random.choice(corners)
-        condition, real, valid = stack[None, :, row : row + tile, column : column + tile].split(
-            [len(stack) - 2, 1, 1], 1
-        )
-        fake = torch.where(valid > 0, generator(condition), real)
-        losses = (
-            lambda: (verdict(condition, real, 1.0) + verdict(condition, fake.detach(), 0.0)) / 2,
-            lambda: verdict(condition, fake, 1.0) + 100 * functional.l1_loss(fake, real),
-        )
-        for optimiser, loss in zip(optimisers, losses, strict=True):
-            optimiser.zero_grad()
-            loss().backward()
-            optimiser.step()
+        loop.step(*stack[None, :, row : row + tile, column : column + tile].split([len(stack) - 2, 1, 1], 1))
 
     @torch.no_grad()
     def sample():
         samples, whole = np.zeros((SAMPLES, *scene.valid.shape), "float32"), Window(0, 0, *scene.valid.shape)
         for window, _ in tiles_over(whole, (tile, tile), whole):
             if scene.cut(window).inside.any():
-                raw = generator(stack[(None, slice(-2), *window.within(whole))].expand(SAMPLES, -1, -1, -1))
+                raw = loop.generator(stack[(None, slice(-2), *window.within(whole))].expand(SAMPLES, -1, -1, -1))
                 paste(torch.expm1((raw[:, 0] + 1) * half).round().numpy(), window, samples, whole)
         return samples
 

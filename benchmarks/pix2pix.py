@@ -2,6 +2,7 @@
 
 import torch
 from torch import nn
+from torch.nn import functional
 
 
 class Level(nn.Module):
@@ -83,3 +84,29 @@ class PatchGan(nn.Module):
 
     def forward(self, pair):
         return self.model(pair)
+
+
+class Training:
+    """A small U-Net with dropout against a PatchGAN, with L1 at weight 100, scaled down so that seconds are of use."""
+
+    def __init__(self, channels, filters=16):
+        self.generator, self.judge = UNet(channels, filters, 6), PatchGan(channels + 1, filters)
+        self.optimisers = [
+            torch.optim.Adam(each.parameters(), 2e-4, (0.5, 0.999)) for each in (self.judge, self.generator)
+        ]
+
+    def _verdict(self, condition, cells, truth):
+        logits = self.judge(torch.cat([condition, cells], 1))
+        return functional.binary_cross_entropy_with_logits(logits, torch.full_like(logits, truth))
+
+    def step(self, condition, real, valid=None):
+        fake = self.generator(condition)
+        fake = fake if valid is None else torch.where(valid > 0, fake, real)
+        losses = (
+            lambda: (self._verdict(condition, real, 1.0) + self._verdict(condition, fake.detach(), 0.0)) / 2,
+            lambda: self._verdict(condition, fake, 1.0) + 100 * functional.l1_loss(fake, real),
+        )
+        for optimiser, loss in zip(self.optimisers, losses, strict=True):
+            optimiser.zero_grad()
+            loss().backward()
+            optimiser.step()
