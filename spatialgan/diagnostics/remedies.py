@@ -12,6 +12,7 @@ from spatialgan.models.sampler import Sampler
 from spatialgan.records import Result
 
 ENOUGH_STEPS = 600
+HEAVY_MISMATCH = 1.0  # past this, mismatched pairs outweigh fakes, and more steps do not help
 OTHER_PATH = "the covariates are prepared otherwise than in training, in a way that is not among those tried"
 COMPARE_TILES = "Compare one input tile from the training code with ours, channel by channel."
 NOISE_FAULTS = ("collapsed", "few-modes", "calibration")
@@ -73,6 +74,11 @@ def advise(finding: Finding, sampler: Sampler | None, conditioning: Conditioning
     family = BY_FAMILY.get((card and card.family) or "", {})
     if finding.kind not in ("inverted", "unrelated") and (words := family.get(finding.kind) or family.get(topic)):
         return Advice(cause=words[0], remedy=words[1])
+    if (weight := known.get("mismatch_weight") or 0) > HEAVY_MISMATCH and finding.kind in (
+        "exaggerated",
+        *LEARNED_IN_TIME,
+    ):
+        return _for_mismatch(weight)
     if topic == "condition":
         return _for_condition(finding, card.arrangement if card else None, known, step, bool(family))
     if finding.kind == "collapsed":
@@ -80,6 +86,14 @@ def advise(finding: Finding, sampler: Sampler | None, conditioning: Conditioning
     if known and finding.is_fault and finding.kind in LEARNED_IN_TIME:
         return _for_own_model(known, step or 0)
     return Advice(cause=finding.cause, remedy=finding.remedy)
+
+
+def _for_mismatch(weight: float) -> Advice:
+    return Advice(
+        cause=f"A mismatch weight of {weight:g} rewards overstating the condition.",
+        remedy=VERDICTS["exaggerated"].usual_remedy,
+        settings={"mismatch_weight": min(weight, HEAVY_MISMATCH) / 4},
+    )
 
 
 def _for_own_model(known: dict[str, Any], step: int) -> Advice:
@@ -137,11 +151,7 @@ def _for_condition(
             settings={"paired_loss": "likelihood", "paired_weight": None},
         )
     if verdict == "exaggerated" and known and mismatch:
-        return Advice(
-            cause=f"A mismatch weight of {mismatch:g} rewards overstating the condition.",
-            remedy=VERDICTS["exaggerated"].usual_remedy,
-            settings={"mismatch_weight": mismatch / 4},
-        )
+        return _for_mismatch(mismatch)
     if not known and not arrangement and not has_no_discriminator:
         return _for_unknown_arrangement(verdict)
     if verdict == "exaggerated" and not known:

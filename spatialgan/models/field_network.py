@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from spatialgan.errors import ModelError
-from spatialgan.models.architecture import FIELD_MARGIN, FieldArchitecture
+from spatialgan.models.architecture import FIELD_MARGIN, LARGEST_POOL, FieldArchitecture
 from spatialgan.models.band_scales import in_units
 from spatialgan.models.coarse_cells import CoarseCells, coarse_cells_of
 from spatialgan.models.regression import Regression
@@ -88,7 +88,8 @@ class FieldGenerator(nn.Module):
                 level, error = level + wide, error * regression.narrowing
             fixed = torch.cat([self.places, regression.local_error.log()[None]], 1)
             inputs += [local / regression.error, leverage, fixed.expand(len(condition), -1, -1, -1)]
-        spare = max(0, margin - FIELD_MARGIN)  # which only the terms' smoothing needed
+        # Past its reach, only the terms' smoothing needed the margin. A ragged window reaches a little further.
+        spare = max(0, margin - FIELD_MARGIN) * all(side % LARGEST_POOL == 0 for side in condition.shape[-2:])
         cells = torch.cat([_inner(part, spare) for part in inputs], 1).clamp_(-INPUT_LIMIT, INPUT_LIMIT)
         hidden = self._hidden(cells.mul_(_inner(condition[:, -1:], spare)), margin - spare)
         level = _inner(level, margin)

@@ -83,7 +83,7 @@ def history_figure(history: History) -> go.Figure:
             marks = {"mode": "markers", "marker": {"size": 12, "symbol": symbol, "color": VERDICT_COLOURS[verdict]}}
             places = [each.step for each in alike], [heights[each.model] for each in alike]
             traces.append(line(labelled(verdict), *places, GREY, hovertext=hover, hoverinfo="text") | marks)
-    marked = {"keep": history.keep, "went wrong": history.went_wrong}
+    marked = {"keep" if history.keep and history.keep.ok else "best": history.keep, "went wrong": history.went_wrong}
     notes = [
         {"x": each.step, "y": heights[each.model], "text": label, "showarrow": False, "yshift": 17}
         for label, each in marked.items()

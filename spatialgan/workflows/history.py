@@ -24,8 +24,8 @@ class History(Result):
 
     @property
     def keep(self) -> Diagnosis | None:
-        """The snapshot with the fewest faults, and of those the most skill; None if all are broken."""
-        best = max(self.diagnoses, key=lambda each: (each.merit, each.step or 0))
+        """The healthy snapshot with the most skill, or else the most skilful; None if all are broken."""
+        best = max(self.diagnoses, key=_worth)
         return best if best.verdict != "broken" else None
 
     @property
@@ -37,7 +37,7 @@ class History(Result):
     @property
     def finding(self) -> str:
         if self.keep is None or not self.keep.ok:
-            least = f" The least faulty is step {self.keep.step:,}, which is {self.keep.verdict}." if self.keep else ""
+            least = f" The most skilful is step {self.keep.step:,}, which is {self.keep.verdict}." if self.keep else ""
             return f"It was never healthy, and ended {self.diagnoses[-1].verdict}.{least}"
         keep = f"Keep step {self.keep.step:,} ({Path(self.keep.model).name})."
         if wrong := self.went_wrong:
@@ -84,3 +84,9 @@ def histories(diagnoses: Sequence[Diagnosis]) -> list[History]:
         for (folder, pattern), by_step in runs.items()
         if len(by_step) > 1
     ]
+
+
+def _worth(diagnosis: Diagnosis) -> tuple[bool, bool, float, tuple[int, int, float], int]:
+    """Among faulty snapshots skill decides, since one fault can be far worse than several others."""
+    is_sound = not diagnosis.faults and diagnosis.verdict != "broken"
+    return diagnosis.ok, is_sound, diagnosis.merit[-1], diagnosis.merit, diagnosis.step or 0

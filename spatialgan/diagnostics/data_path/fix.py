@@ -149,6 +149,12 @@ def find_fix(ensemble: Ensemble, assessment: Assessment, progress: Progress) -> 
         return sound
     best, corrected, after = min(confirmed, key=lambda each: (len(each[1].faults), each[2].score + each[0].handicap))
     own = second.misfit(best.card) or start
+
+    def mends_as_well(rival: Candidate) -> bool:
+        outcome = _confirm(ensemble, assessment, rival, check, before)
+        is_untried = not outcome and not ensemble.budget.affords(ensemble.members * len(evaluation.places))
+        return len(outcome[0].faults) <= len(corrected.faults) if outcome else is_untried
+
     ties = [
         each
         for each, misfit in results
@@ -156,6 +162,7 @@ def find_fix(ensemble: Ensemble, assessment: Assessment, progress: Progress) -> 
         and each != best
         and len(each.changes) <= len(best.changes)
         and misfit.score < own.score + thresholds.fix_tie
+        and mends_as_well(each)
     ]
     return _outcome(ensemble, assessment, best, corrected, ties, check, before, after)
 
