@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from spatialgan.gan.patches import Patches
-from spatialgan.models.network import Cells, CountGenerator
+from spatialgan.models.network import BENDS, Cells, CountGenerator
 from spatialgan.models.noise import tile_noise
 
 CELLS, PATCHES = 30_000, 250
@@ -21,9 +21,10 @@ SQUARE, SPREAD_SLACK, SPREAD_WEIGHT = 4, 0.1, 3.0
 DOUBT = 0.03  # about the noise in a measure of the grain
 LAGS = (1, 3, 6)
 NODES = 12
+UPPER_TAIL = 1  # the bend above which a fifteenth of the values lie
 HEADS = ("occupancy", "size", "tail")
 # Of the outputs' biases, which are logs.
-LARGEST_SHIFTS = {"occupancy": 0.3, "size": 0.3, "tail": 0.4, "grain": 1.2, "tilt": 2.0}
+LARGEST_SHIFTS = {"occupancy": 0.3, "size": 0.3, "tail": 0.4, "bends": 1.0, "grain": 1.2, "tilt": 2.0}
 
 
 class Calibration:
@@ -45,6 +46,9 @@ class Calibration:
         hidden, shares = network.hidden(batch.features), self.shares.to(batch.target)
         wanted = self.mean.to(shares)
         biases = dict(zip(HEADS, network.get_parameter("distribution.bias").chunk(3), strict=True))
+        # Fractions have bends, by which the largest values can be drawn in while the rest stay as they are.
+        tail = "tail" if network.architecture.whole_numbers else "bends"
+        biases["bends"] = network.heaping.T[BENDS.index(UPPER_TAIL) :]
         # Gauss-Laguerre would ring on whole numbers, so the exponential variable is taken at mid-points of its root.
         roots = (torch.arange(NODES).to(shares) + 0.5) * 3 / NODES
         masses = functional.normalize(roots * torch.exp(-roots.square()), 1, 0)
@@ -71,7 +75,7 @@ class Calibration:
             biases[head].copy_(start + solved(shifted, goal, head))
 
         match("occupancy", occupied, self.occupied.to(shares))
-        match("tail", spread_over_error, torch.zeros_like(wanted))
+        match(tail, spread_over_error, torch.zeros_like(wanted))
         match("size", lambda cells: (shares @ moments(cells)[0]).log(), wanted.log())
         network.get_parameter("texture.bias")[0] -= self._coarsening(network)
 
