@@ -61,7 +61,7 @@ class CountGenerator(nn.Module):
         parts = self.context(condition, margin)
         rows = max(1, STRIP_VALUES // sum(part[:, 0].numel() for part in parts))
         strips = zip(*(part.split(rows, 1) for part in parts), strict=True)
-        cells, mix = self.describe(torch.cat([self.hidden(torch.cat(strip, -1)) for strip in strips], 1))
+        cells, mix = self._read(torch.cat([self._outputs(self.hidden(torch.cat(strip, -1))) for strip in strips], 2))
         return cells, mix, coarse_cells_of(self.architecture, condition, margin)
 
     def draw(self, field: tuple[Cells, Tensor, dict[int, CoarseCells]], noise: list[Tensor]) -> Tensor:
@@ -117,11 +117,17 @@ class CountGenerator(nn.Module):
 
     def describe(self, hidden: Tensor) -> tuple[Cells, Tensor]:
         """Each cell's distribution, and the weight of each noise field in it. The weights' squares add up to 1."""
+        return self._read(self._outputs(hidden))
+
+    def _outputs(self, hidden: Tensor) -> Tensor:
         heads = (self.distribution, self.texture)
         weight, bias = torch.cat([head.weight for head in heads]), torch.cat([head.bias for head in heads])
         # Stored one output after another, since arithmetic on interleaved slices is not vectorised.
         planes = torch.addmm(bias[:, None], weight, hidden.reshape(-1, hidden.shape[-1]).T)
-        planes = planes.view(len(planes), *hidden.shape[:-1]).movedim(0, -1)
+        return planes.view(len(planes), *hidden.shape[:-1])
+
+    def _read(self, outputs: Tensor) -> tuple[Cells, Tensor]:
+        planes = outputs.movedim(0, -1)
         occupancy, log_size, tail, texture = planes.split([self.planes] * 3 + [len(SPACINGS)], -1)
         cells = Cells(occupancy, log_size.clamp(-12, 12), torch.exp(2.2 * torch.tanh(tail / 2.2 + 0.55) - 1.1))
         mix = texture.clamp(-20, 20).mul(0.5).exp()
