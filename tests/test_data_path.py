@@ -98,5 +98,5 @@ def test_no_fix_is_invented_for_a_model_whose_card_is_right(town, use):
 
 def test_a_rival_fix_is_offered_only_if_it_mends_as_well(town):
     fix = spatialgan.diagnose(TownProcess(), town, CARD.with_input(1, mean=0.0, std=1.0)).data_path_fix
-    verdicts = [spatialgan.diagnose(TownProcess(), town, card).verdict for card in (fix.card, *fix.alternative_cards)]
-    assert set(verdicts) == {"healthy"}
+    assert fix.alternative_cards
+    assert not any(spatialgan.diagnose(TownProcess(), town, card).faults for card in (fix.card, *fix.alternative_cards))

@@ -88,7 +88,7 @@ def test_a_pix2pix_folder():
     network.model.model[3] = nn.ConvTranspose2d(16, 3, 4, 2, 1)
     torch.save(network.state_dict(), "checkpoints/maps/100_net_G.pth")
     optimiser = torch.optim.Adam(network.parameters(), 1e-2)
-    for pair in (torch.tensor(pairs).movedim(-1, 1) / 127.5 - 1).repeat(28, 1, 1, 1).split(1):
+    for pair in (torch.tensor(pairs).movedim(-1, 1) / 127.5 - 1).repeat(70, 1, 1, 1).split(1):
         optimiser.zero_grad()
         (network(pair[..., :64]) - pair[..., 64:]).abs().mean().backward()
         optimiser.step()
