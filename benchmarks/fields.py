@@ -172,7 +172,11 @@ def main():
                 for fold, (training, test) in enumerate(folds())
                 for method in (own, *peers * (not options.no_peers))
             )
-        print(name, table.pivot_table(index="method", columns="fold", margins=True).iloc[:-1].round(4), sep="\n")
+        print(
+            name,
+            table.pivot_table(index="method", columns="fold", margins=True).iloc[:-1].round(4).to_string(),
+            sep="\n",
+        )
 
 
 if __name__ == "__main__":
