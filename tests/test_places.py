@@ -54,6 +54,18 @@ def test_a_run_goes_on_with_the_design_that_it_began_with(tmp_path, monkeypatch)
     assert (model.step, model.place_maps) == (3, None)
 
 
+def test_a_run_keeps_places_that_would_no_longer_be_chosen(tmp_path, monkeypatch):
+    cause = fields(8, (16, 16), 2, 40)
+    effect = cause + np.random.default_rng(0).normal(size=cause.shape)
+    dataset = spatialgan.dataset_from_arrays({"cause": cause}, effect, kind="continuous")
+    assert not Trainer(dataset, TrainSettings()).network.architecture.places
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("spatialgan.gan.ridge.NEEDED_GAIN", -10)
+        spatialgan.train(dataset, tmp_path, steps=2)
+    model = spatialgan.load_model(spatialgan.train(dataset, tmp_path, steps=3, resume=True).folder)
+    assert (model.step, model.network.architecture.places) == (3, True)
+
+
 def test_rain_on_a_map_averages_back_to_coarse_cells_that_straddle_the_windows(tmp_path):
     rain = (fields(4, (40, 300), 6) + 0.4 * fields(5, (40, 300), 1))[0].clip(0) ** 2
     coarse = rain.reshape(8, 5, 60, 5).mean((1, 3))

@@ -29,7 +29,7 @@ class CountLearner:
     def __init__(
         self, dataset: Dataset, split: Split, design: Design, settings: TrainSettings, device: torch.device
     ) -> None:
-        card, architecture, maps = design
+        card, architecture, maps, _ = design
         assert isinstance(architecture, Architecture)
         self.network = CountGenerator(architecture).to(device)
         self.patches = patches = Patches(dataset, split, card, maps, self.network, settings.conditional)

@@ -19,6 +19,7 @@ class Design(NamedTuple):
     card: Card
     architecture: Architecture | FieldArchitecture
     maps: PlaceMaps | None
+    resumed: bool = False  # so the architecture is final, and the weights come from the run's state
 
 
 def design_for(dataset: Dataset, split: Split, settings: TrainSettings, earlier: Sampler | None = None) -> Design:
@@ -26,7 +27,10 @@ def design_for(dataset: Dataset, split: Split, settings: TrainSettings, earlier:
     if earlier and isinstance(earlier.network, NativeNetwork):
         card, architecture = earlier.card, earlier.network.architecture
         return Design(
-            card, architecture, architecture.place_maps and fit_place_maps(dataset, split, card, architecture)
+            card,
+            architecture,
+            architecture.place_maps and fit_place_maps(dataset, split, card, architecture),
+            resumed=True,
         )
     if isinstance(dataset.target, Count):
         card = design_card(dataset, split.training)

@@ -39,7 +39,7 @@ class FieldLearner:
     def __init__(
         self, dataset: Dataset, split: Split, design: Design, settings: TrainSettings, device: torch.device
     ) -> None:
-        card, architecture, maps = design
+        card, architecture, maps, resumed = design
         assert isinstance(architecture, FieldArchitecture)
         self.crops = crops = Crops(dataset, split, card, architecture, maps, settings.conditional, device)
         self.paired, self.conditional = settings.fits_likelihood, settings.conditional
@@ -48,11 +48,14 @@ class FieldLearner:
         fit_shared(regression, crops, self.paired)
         self._local: dict[Window, Tensor] | None = None
         if architecture.places:
-            self._local = fit_local(regression, crops, crops.covering(crops.training | crops.validation, 2**62))
+            self._local = fit_local(
+                regression, crops, crops.covering(crops.training | crops.validation, 2**62), resumed
+            )
             fitted = {"places": True, "patterns": len(regression.patterns)} if self._local else {"places": False}
-            architecture = architecture.model_copy(update=fitted)
+            architecture = architecture if resumed else architecture.model_copy(update=fitted)
         self.network = FieldGenerator(architecture).to(device)
-        self.network.regression.load_state_dict(regression.state_dict(), strict=False)
+        if not resumed:
+            self.network.regression.load_state_dict(regression.state_dict(), strict=False)
         self._validation = crops.grouped(crops.validation, VALIDATION_CELLS)
         self.validation_groups = int(self._validation.groups.max()) + 1 if self._validation else 0
         # Each scene's regression was fitted without it, so for the plain spread all of them are as good as unseen.

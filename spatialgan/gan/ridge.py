@@ -47,8 +47,10 @@ def fit_shared(regression: Regression, crops: Crops, fits: bool) -> None:
         regression.error.copy_(left.clamp(min=SMALLEST_ERROR**2).sqrt()[:, None, None])
 
 
-def fit_local(regression: Regression, crops: Crops, scenes: Sequence[Window]) -> dict[Window, Tensor] | None:
-    """Give each place a regression of its own; None if that does not help on scenes that it was not fitted on.
+def fit_local(
+    regression: Regression, crops: Crops, scenes: Sequence[Window], required: bool
+) -> dict[Window, Tensor] | None:
+    """Give each place a regression of its own; unless `required`, None if that does not help on unseen scenes.
 
     Returns each scene's `local_parts` from a fit without it and its neighbours in time. The U-Net learns
     from those, since errors within the fit would teach it too small a spread.
@@ -82,7 +84,7 @@ def fit_local(regression: Regression, crops: Crops, scenes: Sequence[Window]) ->
     regression.whitening.copy_(torch.linalg.cholesky(inverse / mean_leverage) / scales.cpu()[:, None])
     unseen, alike = (each.permute(1, 2, 0).reshape_as(left) for each in (unseen, alike))
     wide = _fit_patterns(regression, crop, left - unseen)
-    if (left - unseen - wide).square().sum() >= (1 - NEEDED_GAIN) * (left - alike).square().sum():
+    if not required and (left - unseen - wide).square().sum() >= (1 - NEEDED_GAIN) * (left - alike).square().sum():
         return None
     squares, counts = (left - unseen).square().sum(0), crop.mask.sum(0)
     overall = (squares.sum((1, 2), True) / counts.sum()).clamp(min=SMALLEST_ERROR**2)
